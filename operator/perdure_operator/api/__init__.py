@@ -1,0 +1,1 @@
+"""The two doors, gRPC and the stream, and the one service behind them."""

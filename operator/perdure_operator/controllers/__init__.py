@@ -1,0 +1,1 @@
+"""The Kubernetes controllers: clients of the service that observe, plan and apply."""

@@ -1,0 +1,1 @@
+"""The rules of a run: pure and synchronous, with the time as an argument."""

@@ -1,0 +1,38 @@
+"""Instants and durations are whole nanoseconds. Zero means "none", as it does in Temporal's messages."""
+
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
+
+MILLISECOND = 1_000_000
+SECOND = 1000 * MILLISECOND
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+NEVER = 2**63 - 1
+# Longer durations are cut to this, as in Temporal, so that any deadline fits a 64-bit column.
+LONGEST = 100 * 365 * DAY
+
+
+def nanoseconds(duration: Duration) -> int:
+    value = duration.seconds * SECOND + duration.nanos
+    return value if value < LONGEST else LONGEST
+
+
+def as_duration(value: int) -> Duration:
+    duration = Duration()
+    duration.FromNanoseconds(value)
+    return duration
+
+
+def as_timestamp(instant: int) -> Timestamp:
+    return Timestamp(seconds=instant // SECOND, nanos=instant % SECOND)
+
+
+def deadline(start: int, timeout: int) -> int:
+    return start + timeout if timeout else NEVER
+
+
+def capped(timeout: int, cap: int) -> int:
+    """The shorter of two timeouts, either of which may be none."""
+    return min(timeout, cap) if timeout and cap else timeout or cap

@@ -1,0 +1,1 @@
+"""Where history is kept. Every store meets the contract in `contract.py`."""

@@ -1,0 +1,64 @@
+"""What travels on the stream. Each binary frame is a MessagePack array of the messages below.
+
+A call is named as in gRPC (`StartWorkflowExecution`), and its request and response are Temporal's protobuf
+messages. The few calls of our own are in `perdure.stream.extensions`.
+"""
+
+from msgspec import Struct, msgpack
+
+PATH = "/stream"
+SUBPROTOCOL = "perdure.v1"
+
+MAX_REQUEST_BYTES = 4 * 1024 * 1024
+# A sender ends a frame once it holds this much, so the largest frame is this plus one message.
+FULL_FRAME_BYTES = 1024 * 1024
+
+
+class _Message(Struct, array_like=True, gc=False):
+    id: int  # Chosen by the caller, and unique among its open calls.
+
+
+class Call(_Message, tag=1):
+    """Asks for exactly one `Reply` or `Refusal`."""
+
+    method: str
+    request: bytes
+    timeout_ms: int = 0  # Zero leaves the wait to the server's own limits.
+
+
+class Offer(_Message, tag=2):
+    """A standing call: each `Reply` uses up one slot, and only a `Refusal` ends it.
+
+    A worker offers `PollWorkflowTaskQueue` and `PollActivityTaskQueue`. Slots offered on a sticky queue also serve
+    its `normal_name`, and the sticky queue is given up as soon as the offer ends.
+    """
+
+    method: str
+    request: bytes
+    slots: int
+
+
+class Grant(_Message, tag=3):
+    """Adds slots to an offer."""
+
+    slots: int
+
+
+class Cancel(_Message, tag=4):
+    """Ends a call or an offer. An offer gets the replies that it was already given, then a CANCELLED refusal."""
+
+
+class Reply(_Message, tag=5):
+    response: bytes
+
+
+class Refusal(_Message, tag=6):
+    status: bytes  # A google.rpc.Status, as in gRPC's trailer.
+
+
+Outbound = Call | Offer | Grant | Cancel
+Inbound = Reply | Refusal
+
+encode = msgpack.Encoder().encode
+decode_outbound = msgpack.Decoder(list[Outbound]).decode
+decode_inbound = msgpack.Decoder(list[Inbound]).decode
