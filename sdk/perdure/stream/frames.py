@@ -4,14 +4,15 @@ A call is named as in gRPC (`StartWorkflowExecution`), and its request and respo
 messages. The few calls of our own are in `perdure.stream.extensions`.
 """
 
+from collections.abc import Iterator, Sequence
+
 from msgspec import Struct, msgpack
 
 PATH = "/stream"
 SUBPROTOCOL = "perdure.v1"
 
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
-# A sender ends a frame once it holds this much, so the largest frame is this plus one message.
-FULL_FRAME_BYTES = 1024 * 1024
+MAX_FRAME_BYTES = MAX_REQUEST_BYTES + 64 * 1024  # Only a single reply can make a larger one.
 
 
 class _Message(Struct, array_like=True, gc=False):
@@ -59,6 +60,19 @@ class Refusal(_Message, tag=6):
 Outbound = Call | Offer | Grant | Cancel
 Inbound = Reply | Refusal
 
-encode = msgpack.Encoder().encode
+_encode = msgpack.Encoder().encode
 decode_outbound = msgpack.Decoder(list[Outbound]).decode
 decode_inbound = msgpack.Decoder(list[Inbound]).decode
+
+
+def pack(messages: Sequence[Outbound | Inbound]) -> Iterator[bytes]:
+    """The messages in order, in as many frames as their size needs."""
+    frame = _encode(messages)
+    if len(frame) <= MAX_FRAME_BYTES or len(messages) == 1:
+        yield frame
+        return
+    pieces = 2 * len(frame) // MAX_FRAME_BYTES
+    step = max(1, len(messages) // pieces)
+    del frame
+    for start in range(0, len(messages), step):
+        yield from pack(messages[start : start + step])

@@ -1,0 +1,332 @@
+"""A client's end of the stream. It batches calls, reconnects by itself, and sends again what went unanswered.
+
+A call can therefore reach the server twice. Request ids and task tokens make that harmless.
+"""
+
+import asyncio
+import itertools
+import logging
+import random
+from collections.abc import Callable, Mapping
+from ssl import SSLContext
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+import aiohttp
+from google.rpc.status_pb2 import Status
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.stream import frames
+
+logger = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 60.0  # How long a call outlasts a server that is away or overloaded.
+_FIRST_RETRY_SECONDS = 0.05
+_LONGEST_RETRY_SECONDS = 1.0
+_CONNECT_SECONDS = 10.0
+_PING_SECONDS = 20.0
+_RETRYABLE = {RPCStatusCode.UNAVAILABLE, RPCStatusCode.RESOURCE_EXHAUSTED}
+
+
+class Message(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+    @classmethod
+    def FromString(cls, data: bytes, /) -> Self: ...
+
+
+ResponseT = TypeVar("ResponseT", bound=Message)
+
+
+class _Call(Generic[ResponseT]):
+    __slots__ = ("failures", "future", "give_up_at", "message", "response_type")
+
+    def __init__(self, message: frames.Call, response_type: type[ResponseT], future: asyncio.Future[ResponseT]) -> None:
+        self.message = message
+        self.response_type = response_type
+        self.future = future
+        self.failures = 0
+        self.give_up_at: float | None = None  # Set by the first failure.
+
+
+class Offer(Generic[ResponseT]):
+    """Free slots that the server fills with replies. They are offered again after every reconnection."""
+
+    def __init__(
+        self,
+        connection: "Connection",
+        message: frames.Offer,
+        response_type: type[ResponseT],
+        on_reply: Callable[[ResponseT], object],
+    ) -> None:
+        self._connection = connection
+        self._message = message
+        self._response_type = response_type
+        self._on_reply = on_reply
+        self._free = message.slots
+        self._standing = False  # Whether the server has been told of it.
+        self._withdrawn = False
+        self.ended: asyncio.Future[None] = connection.loop.create_future()
+        """Done once no further reply can come. Holds an `RPCError` if the server refused the offer for good."""
+
+    def grant(self, slots: int = 1) -> None:
+        self._free += slots
+        if self._standing and not self._withdrawn:
+            self._connection._grant(self._message.id, slots)
+
+    def withdraw(self) -> None:
+        """Asks for no more. Replies that are already on their way still arrive before `ended` is done."""
+        if self._standing and not self._withdrawn:
+            self._connection._send(frames.Cancel(self._message.id))
+        self._withdrawn = True
+        if not self._standing:
+            self._end()
+
+    def _stand(self) -> None:
+        if not self._standing and not self.ended.done() and self._connection.is_connected:
+            self._standing = True
+            self._connection._send(
+                frames.Offer(self._message.id, self._message.method, self._message.request, self._free)
+            )
+
+    def _end(self, error: RPCError | None = None) -> None:
+        self._standing = False
+        self._connection._offers.pop(self._message.id, None)
+        if self.ended.done():
+            return
+        if error is None or self._withdrawn:
+            self.ended.set_result(None)
+        else:
+            self.ended.set_exception(error)
+
+
+class Connection:
+    """Belongs to the event loop that made it. It connects on first use, or at once with `open`."""
+
+    def __init__(self, url: str, *, headers: Mapping[str, str] | None = None, ssl: SSLContext | None = None) -> None:
+        self.url = url.rstrip("/")
+        self.headers = dict(headers or {})  # Read again at each reconnection.
+        self.loop = asyncio.get_running_loop()
+        self._ssl = ssl
+        self._ids = itertools.count(1)
+        self._calls: dict[int, _Call[Any]] = {}
+        self._offers: dict[int, Offer[Any]] = {}
+        self._outbox: list[frames.Outbound] = []
+        self._grants: dict[int, frames.Grant] = {}  # Those in the outbox, so that each offer needs only one.
+        self._outbox_filled = asyncio.Event()
+        self._keeper: asyncio.Task[None] | None = None
+        self._openers: list[asyncio.Future[None]] = []
+        self._losses = 0
+        self.is_connected = False
+
+    async def open(self) -> None:
+        """Waits for one attempt to connect, and raises `RPCError` with the address if that fails."""
+        if not self.is_connected:
+            self._openers.append(opened := self.loop.create_future())
+            self._start()
+            await opened
+
+    async def close(self) -> None:
+        if keeper := self._keeper:
+            keeper.cancel()
+            await asyncio.wait([keeper])
+
+    def call(
+        self, method: str, request: Message, response_type: type[ResponseT], *, timeout: float | None = None
+    ) -> asyncio.Future[ResponseT]:
+        """Sends a call with the next frame. The future fails with `RPCError`; cancelling it cancels the call."""
+        future: _Answer[ResponseT] = _Answer(loop=self.loop)
+        body = request.SerializeToString()
+        if len(body) > frames.MAX_REQUEST_BYTES:
+            text = f"The {method} request has {len(body)} bytes, and may have {frames.MAX_REQUEST_BYTES}."
+            future.set_exception(RPCError(text, RPCStatusCode.RESOURCE_EXHAUSTED, b""))
+            return future
+        message = frames.Call(next(self._ids), method, body, max(1, int(timeout * 1000)) if timeout else 0)
+        future.abandon = lambda: self._abandon(message.id)
+        self._calls[message.id] = _Call(message, response_type, future)
+        if timeout:
+            timer = self.loop.call_later(timeout, self._time_out, message.id)
+            future.add_done_callback(lambda _: timer.cancel())
+        if self.is_connected:
+            self._send(message)
+        else:
+            self._start()
+        return future
+
+    def offer(
+        self,
+        method: str,
+        request: Message,
+        response_type: type[ResponseT],
+        on_reply: Callable[[ResponseT], object],
+        *,
+        slots: int,
+    ) -> Offer[ResponseT]:
+        """Makes a standing call. `on_reply` runs on the loop for each reply, which has used up one slot."""
+        message = frames.Offer(next(self._ids), method, request.SerializeToString(), slots)
+        offer = self._offers[message.id] = Offer(self, message, response_type, on_reply)
+        offer._stand()
+        self._start()
+        return offer
+
+    def _start(self) -> None:
+        if self._keeper is None:
+            self._keeper = self.loop.create_task(self._keep_connected(), name=f"stream to {self.url}")
+
+    def _send(self, message: frames.Outbound) -> None:
+        if not self._outbox:
+            self._outbox_filled.set()
+        self._outbox.append(message)
+
+    def _grant(self, offer_id: int, slots: int) -> None:
+        if grant := self._grants.get(offer_id):
+            grant.slots += slots
+        else:
+            self._send(self._grants.setdefault(offer_id, frames.Grant(offer_id, slots)))
+
+    def _abandon(self, call_id: int) -> _Call[Any] | None:
+        call = self._calls.pop(call_id, None)
+        if call and self.is_connected:
+            self._send(frames.Cancel(call_id))
+        return call
+
+    def _time_out(self, call_id: int) -> None:
+        if call := self._abandon(call_id):
+            text = f"{call.message.method} got no answer from {self.url} in time."
+            call.future.set_exception(RPCError(text, RPCStatusCode.DEADLINE_EXCEEDED, b""))
+
+    async def _keep_connected(self) -> None:
+        failures = 0
+        try:
+            async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_CONNECT_SECONDS)) as session:
+                while self._openers or self._calls or self._offers:
+                    try:
+                        await self._converse(session)
+                        failures, reason = 0, "the connection was closed"
+                    except (aiohttp.ClientError, OSError) as error:
+                        failures, reason = failures + 1, str(error) or type(error).__name__
+                    text = f"Cannot reach Perdure at {self.url}: {reason}"
+                    if failures == 1 and not self._openers:
+                        logger.warning("%s. Trying again.", text)
+                    self._lose_connection(RPCError(text, RPCStatusCode.UNAVAILABLE, b""))
+                    if self._calls or self._offers:
+                        await asyncio.sleep(_retry_seconds(failures))
+        finally:
+            self._keeper = None
+            closed = RPCError(f"The connection to {self.url} was closed.", RPCStatusCode.CANCELLED, b"")
+            self._lose_connection(closed)
+            for offer in list(self._offers.values()):
+                offer._end()
+
+    async def _converse(self, session: aiohttp.ClientSession) -> None:
+        async with session.ws_connect(
+            self.url + frames.PATH,
+            protocols=[frames.SUBPROTOCOL],
+            headers=self.headers,
+            ssl=self._ssl or True,
+            heartbeat=_PING_SECONDS,
+            max_msg_size=0,
+        ) as socket:
+            self.is_connected = True
+            self._settle_openers(None)
+            for offer in self._offers.values():
+                offer._stand()
+            for call in self._calls.values():
+                self._send(call.message)
+            writer = self.loop.create_task(self._write(socket))
+            try:
+                while (frame := await socket.receive()).type is aiohttp.WSMsgType.BINARY:
+                    for message in frames.decode_inbound(frame.data):
+                        self._receive(message)
+            finally:
+                self.is_connected = False
+                writer.cancel()
+
+    async def _write(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        while not socket.closed:
+            await self._outbox_filled.wait()
+            self._outbox_filled.clear()
+            messages, self._outbox = self._outbox, []
+            self._grants.clear()
+            try:
+                for frame in frames.pack(messages):
+                    await socket.send_bytes(frame)
+            except (aiohttp.ClientError, OSError):
+                await socket.close()  # The reader notices, and reconnects.
+
+    def _receive(self, message: frames.Inbound) -> None:
+        if type(message) is frames.Refusal:
+            self._refused(message)
+            return
+        assert isinstance(message, frames.Reply)
+        if offer := self._offers.get(message.id):
+            offer._free -= 1
+            try:
+                offer._on_reply(offer._response_type.FromString(message.response))
+            except Exception:
+                logger.exception("Could not take a reply to %s", offer._message.method)
+        elif call := self._calls.pop(message.id, None):
+            call.future.set_result(call.response_type.FromString(message.response))
+
+    def _refused(self, refusal: frames.Refusal) -> None:
+        status = Status.FromString(refusal.status)
+        error = RPCError(status.message, RPCStatusCode(status.code), refusal.status)
+        if offer := self._offers.get(refusal.id):
+            if error.status in _RETRYABLE and not offer._withdrawn:
+                offer._standing = False
+                self.loop.call_later(_retry_seconds(2), offer._stand)
+            else:
+                offer._end(error)
+        elif (call := self._calls.get(refusal.id)) and self._may_retry(call, error):
+            self.loop.call_later(_retry_seconds(call.failures), self._resend, call, self._losses)
+
+    def _resend(self, call: _Call[Any], losses: int) -> None:
+        # A reconnection in the meantime has sent it already.
+        if losses == self._losses and call.message.id in self._calls:
+            self._send(call.message)
+
+    def _may_retry(self, call: _Call[Any], error: RPCError) -> bool:
+        """Fails the call unless the error is a passing one and our patience lasts."""
+        call.failures += 1
+        call.give_up_at = call.give_up_at or self.loop.time() + PATIENCE_SECONDS
+        if error.status in _RETRYABLE and self.loop.time() < call.give_up_at:
+            return True
+        del self._calls[call.message.id]
+        call.future.set_exception(error)
+        return False
+
+    def _lose_connection(self, error: RPCError) -> None:
+        self._losses += 1
+        self._outbox, self._grants = [], {}
+        self._settle_openers(error)
+        for call in list(self._calls.values()):
+            self._may_retry(call, error)
+        for offer in list(self._offers.values()):
+            offer._standing = False
+            if offer._withdrawn:
+                offer._end()
+
+    def _settle_openers(self, error: RPCError | None) -> None:
+        openers, self._openers = self._openers, []
+        for opened in openers:
+            if opened.cancelled():
+                continue
+            if error:
+                opened.set_exception(error)
+            else:
+                opened.set_result(None)
+
+
+class _Answer(asyncio.Future[ResponseT]):
+    """Hears of its own cancellation without a callback, which would cost every call a turn of the loop."""
+
+    abandon: Callable[[], object]
+
+    def cancel(self, msg: object = None) -> bool:
+        if cancelled := super().cancel(msg):
+            self.abandon()
+        return cancelled
+
+
+def _retry_seconds(failures: int) -> float:
+    longest = min(_FIRST_RETRY_SECONDS * 2.0 ** min(failures, 10), _LONGEST_RETRY_SECONDS)
+    return random.uniform(longest / 2, longest)
