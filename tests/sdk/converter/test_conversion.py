@@ -1,0 +1,244 @@
+import math
+import traceback
+from collections import deque
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+from enum import Enum
+from typing import Annotated, Any, Literal, NamedTuple, NewType, TypedDict
+from uuid import UUID
+
+import pydantic
+import pytest
+import temporalio.converter
+from temporalio.api.common.v1 import Payload, Payloads, WorkflowExecution
+from temporalio.api.workflowservice.v1 import StartWorkflowExecutionRequest
+
+from perdure import converter
+from perdure.common import RawValue
+from perdure.converter import ConversionError, DataConverter
+from perdure.converter.conversion import Conversion
+
+DEFAULT = Conversion(DataConverter.default)
+OFFICIAL = Conversion(temporalio.converter.DataConverter.default)
+SECRET = "hunter2"
+
+
+class Colour(Enum):
+    RED = "red"
+
+
+@dataclass
+class Line:
+    price: Decimal
+    due: date
+    colour: Colour
+    scan: bytes
+    note: str | None = None
+    _private: int = 0
+
+
+@dataclass
+class Cat:
+    name: str
+
+
+@dataclass
+class Dog:
+    name: str
+    born: date
+
+
+@dataclass
+class Home:
+    pet: Cat | Dog
+    bills: dict[int, Decimal] = field(default_factory=dict)
+
+
+@dataclass
+class Scan:
+    image: bytes
+    pages: list[int]
+
+
+@dataclass
+class Picky:
+    word: str
+
+    def __post_init__(self):
+        raise ValueError(f"Expected `anything` but {self.word}")
+
+
+class Invoice(pydantic.BaseModel, strict=True):
+    total: Decimal = pydantic.Field(alias="Total")
+    sent: datetime
+    link: pydantic.AnyUrl | None = None
+
+
+class Anything(pydantic.BaseModel):
+    value: Any = None
+    ratio: float = 0
+    password: pydantic.SecretStr | None = None
+    blob: bytes = b""
+
+
+class Point(NamedTuple):
+    x: int
+    day: date
+
+
+class Row(TypedDict):
+    day: date
+
+
+class Sku(str):
+    pass
+
+
+DAY = date(2030, 1, 2)
+INVOICE = Invoice(Total=Decimal("1.10"), sent=datetime(2030, 1, 2, tzinfo=UTC), link=pydantic.AnyUrl("https://a.test/"))
+ARRIVE_WHOLE = [
+    (None, str | None),
+    (b"\xff", bytes),
+    (2**80, int),
+    (Decimal("0.10"), Decimal),
+    (Decimal("Infinity"), Decimal),
+    (datetime(2030, 1, 2, 3, 4, 5, 6), datetime),
+    (datetime(2030, 1, 2, tzinfo=timezone(timedelta(hours=2))), datetime),
+    (timedelta(days=1, microseconds=1), timedelta),
+    (UUID(int=7), UUID),
+    (Colour.RED, Colour),
+    (Line(Decimal("28.99"), DAY, Colour.RED, b"\x00\xff", _private=3), Line),
+    (INVOICE, Invoice),
+    ({"a": [INVOICE, None]}, dict[str, list[Invoice | None]]),
+    (INVOICE, Cat | Invoice),
+    (Home(Dog("Rex", DAY), {1: Decimal(2)}), Home),
+    (Home(Cat("Tom")), Home),
+    (deque([DAY]), deque[date]),
+    ({DAY}, set[date]),
+    ({True: DAY}, dict[bool, date]),
+    (Point(1, DAY), Point),
+    ({"day": DAY}, Row),
+    (Sku("a"), Sku),
+    (DAY, NewType("Birthday", date)),
+    (DAY, Annotated[date, ["unhashable"]]),
+    (WorkflowExecution(workflow_id="a"), WorkflowExecution),
+    (RawValue(Payload(metadata={"encoding": b"json/plain"}, data=b"1")), RawValue),
+]
+
+
+def send(value, hint=None, *, sender=DEFAULT, receiver=DEFAULT):
+    sender.write([value], payloads := Payloads())
+    return receiver.read(payloads, [hint])[0]
+
+
+@pytest.mark.parametrize(("value", "hint"), ARRIVE_WHOLE, ids=lambda each: type(each).__name__)
+def test_a_value_arrives_as_it_was_sent(value, hint):
+    public = DataConverter.default.payload_converter
+    for arrived in (send(value, hint), public.from_payload(public.to_payload(value), hint)):
+        assert (arrived, type(arrived)) == (value, type(value))
+
+
+def test_without_a_type_it_arrives_as_plain_json():
+    assert send(Dog("Rex", DAY)) == {"name": "Rex", "born": "2030-01-02"}
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        (math.inf, "infinity"),
+        ({"a": [Cat(math.nan)]}, "NaN"),
+        (deque([-math.inf]), "infinity"),
+        (Anything(ratio=math.inf), "infinity"),
+        (Anything(value={"a": (math.inf,)}), "infinity"),
+        (pydantic.SecretStr(SECRET), "asterisks"),
+        (Cat(pydantic.SecretBytes(b"x")), "asterisks"),
+        ([Anything(password=SECRET)], "asterisks"),
+        (Anything(blob=b"\xff"), "base64"),
+        (object(), "object has no JSON form"),
+        ({(1, 2): SECRET}, "keys"),
+        (SECRET + "\ud800", "Unicode"),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_a_value_that_would_be_lost_is_refused(value, reason):
+    with pytest.raises(ConversionError, match=reason) as caught:
+        send(value)
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("value", "hint", "reason"),
+    [
+        (SECRET, int, "Argument 1 of 1: .* Expected `int`, got `str`"),
+        (1.5, int, "got `float`"),
+        (SECRET, list[str], "Expected `array`"),
+        ([SECRET], list[Colour], r"does not allow - at `\$\[0\]`"),
+        (SECRET, Literal["a"], "does not allow"),
+        ({"name": SECRET}, Dog, "missing required field `born`"),
+        ({SECRET: SECRET}, dict[str, date], "RFC3339"),
+        ({"pet": SECRET}, Home, "Home"),
+        ({"word": SECRET}, Picky, "Picky"),
+        ({"ratio": SECRET}, Anything, r"ratio \(float_parsing\)"),
+    ],
+)
+def test_an_unreadable_argument_says_which_and_why_without_its_value(value, hint, reason):
+    with pytest.raises(ConversionError, match=reason) as caught:
+        send(value, hint)
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize("value", [None, b"\xff", "é", Cat("Tom"), UUID(int=1), datetime.now(UTC), WorkflowExecution()])
+def test_the_official_sdk_and_ours_read_each_other(value):
+    assert send(value, type(value), sender=OFFICIAL) == send(value, type(value), receiver=OFFICIAL) == value
+
+
+def test_what_only_the_official_sdk_writes_is_read():
+    assert send(Scan(b"\xff", [1]), Scan, sender=OFFICIAL) == Scan(b"\xff", [1])
+    assert send(math.inf, float, sender=OFFICIAL) == math.inf
+
+
+def test_a_transfer_type_is_honoured():
+    class AsText(converter.TransferTypeConverter):
+        transfer_type = str
+
+        def to_transfer_type(self, value):
+            return value.name
+
+        def from_transfer_type(self, value, type_hint):
+            return type_hint(value)
+
+    @converter.transfer_type_convertible(AsText)
+    class Stray(Cat):
+        pass
+
+    assert (send(Stray("Tom")), send(Stray("Tom"), Stray)) == ("Tom", Stray("Tom"))
+
+
+@dataclass
+class Stamp(converter.PayloadCodec, converter.WithSerializationContext):
+    key: bytes = b""
+
+    def with_context(self, context):
+        return Stamp(context.workflow_id.encode())
+
+    async def encode(self, payloads):
+        return [Payload(metadata={"key": self.key}, data=each.SerializeToString()) for each in payloads]
+
+    async def decode(self, payloads):
+        return [Payload.FromString(each.data) for each in payloads]
+
+
+async def test_a_codec_covers_all_but_headers_and_search_attributes():
+    conversion = Conversion(replace(DataConverter.default, payload_codec=Stamp())).for_workflow("default", "order-1")
+    request = StartWorkflowExecutionRequest()
+    conversion.write([1, 2], request.input)
+    for fields in (request.memo.fields, request.header.fields, request.search_attributes.indexed_fields):
+        conversion.write_fields({"a": 1}, fields)
+    sealed = StartWorkflowExecutionRequest.FromString(request.SerializeToString())
+
+    await conversion.seal(sealed)
+    assert [each.metadata["key"] for each in (*sealed.input.payloads, sealed.memo.fields["a"])] == [b"order-1"] * 3
+    assert (sealed.header, sealed.search_attributes) == (request.header, request.search_attributes)
+    await conversion.unseal(sealed)
+    assert sealed == request
