@@ -27,6 +27,9 @@ class StoreRefused(StoreError):
 class Fenced(StoreError):
     """The namespace has a newer owner, and nothing was written."""
 
+    def __init__(self, namespace: str) -> None:
+        super().__init__(f"Namespace {namespace!r} has a newer owner.")
+
 
 class RunRow(NamedTuple):
     """Written when a run opens and closes. Writing it again changes only the fields from `status` on."""
@@ -114,6 +117,10 @@ class NamespaceStore(Protocol):
     quick. The other reads may run at any time; they see no part of a batch without the rest, and keep no commit
     waiting while they scan.
     """
+
+    @property
+    def refuses_starts(self) -> str | None:
+        """Why clients and schedules should start no run just now: the room that is left is for those in flight."""
 
     async def commit(self, batch: Batch) -> None:
         """An empty batch writes nothing, but still raises `Fenced` for a deposed owner, whose reads are stale."""
