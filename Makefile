@@ -16,6 +16,15 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: $(INSTALLED) .tools  ## Perdure beside Temporal. For more: make bench BENCH=--help
+	$(BIN)/python -m bench $(BENCH)
+
+# Tests and benchmarks find these programs on PATH.
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+MISSING_TOOLS = $(shell command -v temporal >/dev/null || echo temporalio-cli) $(shell command -v initdb >/dev/null || echo postgresql)
+.tools:
+	$(if $(strip $(MISSING_TOOLS)),micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge $(MISSING_TOOLS))
+
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Perdure needs Python 3.11 or newer: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
