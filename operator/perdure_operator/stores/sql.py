@@ -1,12 +1,13 @@
 """Lists and counts as SQL that both SQLite and PostgreSQL accept. No value ever becomes part of a query's text."""
 
 import sys
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from perdure_operator.stores import keys
 from perdure_operator.stores.conditions import AllOf, AnyOf, Attribute, Column, Condition, Not, Operator
 from perdure_operator.stores.contract import STILL_OPEN, Position, RunRow, StoredRun
 
+Test = Column | Attribute
 Value = str | int | float | bytes
 ListedRow = tuple[int, int, int | None, int | None, bytes]  # close time, key, wake_at, part, state
 
@@ -18,21 +19,21 @@ _COLUMNS = {name: f"runs.{name}" for name in RunRow._fields} | {
 class Query:
     """Builds one statement, and gathers its `values` in the order of their placeholders.
 
-    A test of a search attribute is normally made run by run, which fills a page soon if many runs pass it. For the
-    tests in `rare`, the runs that pass are looked up first.
+    `rare` helps a planner that keeps no statistics. The runs that pass a rare test are looked up first and then sorted.
+    A test that is known not to be rare is made run by run in the order of the list, which soon fills a page.
     """
 
-    def __init__(self, namespace_id: int, placeholder: str, rare: Container[Attribute] = ()) -> None:
+    def __init__(self, namespace_id: int, placeholder: str, rare: Mapping[Test, bool] | None = None) -> None:
         self.values: list[Value] = []
         self._namespace = f"namespace = {namespace_id:d}"
         self._placeholder = placeholder
-        self._rare = rare
+        self._rare = rare or {}
 
     def page(self, condition: Condition | None, after: Position | None, limit: int, parts: Sequence[int]) -> str:
         """Selects `ListedRow`s, in no order."""
-        where = self._where(condition)
-        if after is not None:
-            where += f" AND (close_time, key) < ({self._bind_all(after)})"
+        # The position comes first, so that SQLite seeks by it rather than by a filter's own bound on the close time.
+        where = "" if after is None else f"(close_time, key) < ({self._bind_all(after)}) AND "
+        where += self._where(condition)
         return f"""
             SELECT close_time, key, wake_at, part, state FROM (
                 SELECT close_time, key, wake_at FROM runs WHERE {where}
@@ -42,10 +43,16 @@ class Query:
         """
 
     def count(self, condition: Condition | None) -> str:
-        return f"SELECT status, count(*) FROM runs WHERE {self._where(condition)} GROUP BY status"
+        # To save a sort by status, SQLite would pass over the index that serves the condition.
+        by_status = condition is None or (isinstance(condition, Column) and condition.name == "status")
+        return (
+            f"SELECT status{'' if by_status else ' + 0'}, count(*) FROM runs WHERE {self._where(condition)} GROUP BY 1"
+        )
 
-    def holders(self, test: Attribute) -> str:
+    def holders(self, test: Test) -> str:
         """Selects the key of each run that passes the test, once for each value that does."""
+        if isinstance(test, Column):
+            return f"SELECT key FROM runs WHERE {self._namespace} AND {self._column(test)}"
         return f"SELECT run FROM attributes WHERE {self._namespace} AND {self._terms(test)}"
 
     def _where(self, condition: Condition | None) -> str:
@@ -53,10 +60,12 @@ class Query:
 
     def _holds(self, condition: Condition) -> str:
         match condition:
-            case Column(name, operator, values):
-                return self._compare(_COLUMNS[name], operator, values)
-            case Attribute() if condition in self._rare:
+            case Column() | Attribute() if self._rare.get(condition):
                 return f"runs.key IN ({self.holders(condition)})"
+            case Column() if condition in self._rare:
+                return f"({self._column(condition)}) IS TRUE"  # No index serves this form.
+            case Column():
+                return self._column(condition)
             case Attribute():
                 return f"EXISTS ({self.holders(condition)} AND run = runs.key)"
             case Not(inner):
@@ -80,6 +89,9 @@ class Query:
             case "=" | "<" | "<=" | ">" | ">=":
                 return f"{column} {operator} {self._bind(values[0])}"
 
+    def _column(self, test: Column) -> str:
+        return self._compare(_COLUMNS[test.name], test.operator, test.values)
+
     def _terms(self, test: Attribute) -> str:
         if test.operator == "exists":
             return self._compare("term", "starts_with", [keys.name_prefix(test.name)])
@@ -99,15 +111,20 @@ class Query:
         return ", ".join(map(self._bind, values)) or "NULL"
 
 
-def attribute_tests(condition: Condition | None) -> Iterator[Attribute]:
+def unsorted_tests(condition: Condition | None) -> Iterator[Test]:
+    """The tests whose index may yield any number of runs, and not in the order of a list."""
     match condition:
-        case Attribute():
+        case (
+            Attribute()
+            | Column("workflow_id" | "workflow_type", "starts_with")
+            | Column("status" | "workflow_type", "in")
+        ):
             yield condition
         case Not(inner):
-            yield from attribute_tests(inner)
+            yield from unsorted_tests(inner)
         case AllOf(conditions) | AnyOf(conditions):
             for each in conditions:
-                yield from attribute_tests(each)
+                yield from unsorted_tests(each)
 
 
 def as_page(rows: Iterable[ListedRow]) -> list[tuple[Position, StoredRun]]:

@@ -73,7 +73,7 @@ class Reads:
         self, condition: Condition | None, after: Position | None, limit: int, parts: Sequence[int]
     ) -> list[tuple[Position, StoredRun]]:
         def read(connection: sqlite3.Connection) -> list[tuple[Position, StoredRun]]:
-            rare = {test for test in sql.attribute_tests(condition) if self._is_rare(connection, test)}
+            rare = {test: self._is_rare(connection, test) for test in sql.unsorted_tests(condition)}
             query = sql.Query(self._id, "?", rare)
             # The page comes as one row, because this thread must win the GIL back for each.
             text = f"""
@@ -86,7 +86,11 @@ class Reads:
         return await self._database.scan(read)
 
     async def count_runs(self, condition: Condition | None) -> dict[int, int]:
-        query = sql.Query(self._id, "?", rare=set(sql.attribute_tests(condition)))  # A count visits every match anyway.
+        # A count visits every match, so it starts from an attribute's index however many runs that holds.
+        rare: dict[sql.Test, bool] = {
+            test: True for test in sql.unsorted_tests(condition) if isinstance(test, Attribute)
+        }
+        query = sql.Query(self._id, "?", rare)
         text = query.count(condition)
         return await self._database.scan(lambda connection: dict(connection.execute(text, query.values)))
 
@@ -124,7 +128,7 @@ class Reads:
                     break
         return chunks
 
-    def _is_rare(self, connection: sqlite3.Connection, test: Attribute) -> bool:
+    def _is_rare(self, connection: sqlite3.Connection, test: sql.Test) -> bool:
         query = sql.Query(self._id, "?")
         text = f"{query.holders(test)} LIMIT 1 OFFSET {RARE_RUNS}"
         return connection.execute(text, query.values).fetchone() is None
