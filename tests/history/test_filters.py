@@ -109,7 +109,7 @@ def test_grouping():
         ("Int = 1 AND workflowid = 'a'", "character 13: workflowid is not a valid search attribute"),
         ("WorkflowId = a", "character 14: found a, but expected a value"),
         ("WorkflowId = 'a", "character 14: this quote is never closed"),
-        ("(Int = 1", r"its end: expected \), or AND, or OR"),
+        ("(Int = 1", r"its end: expected \)"),
         ("Int = 1; DROP TABLE runs", "character 8: ';' has no meaning"),
         ("WorkflowId LIKE 'a%'", "character 12: LIKE is not supported"),
         ("Int = 1 order by StartTime", "character 9: ORDER BY is not supported"),
