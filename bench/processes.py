@@ -1,0 +1,97 @@
+"""Programs that end with the block that started them, and what they cost while they run."""
+
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+PATIENCE_SECONDS = 60
+
+
+@dataclass
+class Program:
+    process: subprocess.Popen[bytes]
+    log: IO[bytes]
+    started_at: float
+
+    def wait_until(self, is_ready: Callable[[], bool]) -> float:
+        """Returns the seconds from the program's start until it was ready."""
+        while not is_ready():
+            if self.process.poll() is not None:
+                raise RuntimeError(f"{self.process.args!r} ended with status {self.process.returncode}.")
+            if time.perf_counter() - self.started_at > PATIENCE_SECONDS:
+                raise TimeoutError(f"{self.process.args!r} was not ready after {PATIENCE_SECONDS} s.")
+            time.sleep(0.02)
+        return time.perf_counter() - self.started_at
+
+    def output(self) -> str:
+        return Path(self.log.name).read_text(errors="replace")
+
+
+@contextmanager
+def running(command: Sequence[object], **options: Any) -> Iterator[Program]:
+    """An error in the block carries the end of the program's output, which usually holds its cause."""
+    arguments = [str(argument) for argument in command]
+    with tempfile.NamedTemporaryFile() as log:
+        started_at = time.perf_counter()
+        process = subprocess.Popen(arguments, stdout=log, stderr=log, **{"cwd": ROOT} | options)
+        program = Program(process, log, started_at)
+        try:
+            yield program
+        except Exception as error:
+            error.add_note(f"The output of {' '.join(arguments[:4])} ends:\n{program.output()[-3000:]}")
+            raise
+        finally:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(10)
+            process.kill()
+            process.wait()
+
+
+def find_program(name: str) -> str:
+    if path := shutil.which(name):
+        return path
+    raise FileNotFoundError(f"`{name}` is not on PATH. `make .tools` installs it into .tools/bin.")
+
+
+def free_ports(count: int) -> list[int]:
+    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [listener.getsockname()[1] for listener in listeners]
+    for listener in listeners:
+        listener.close()
+    return ports
+
+
+def cpu_seconds(pids: Sequence[int]) -> float:
+    """Counts their descendants too, living or ended."""
+    total = 0.0
+    for process in _families(pids):
+        with suppress(psutil.NoSuchProcess):
+            times = process.cpu_times()
+            total += times.user + times.system + times.children_user + times.children_system
+    return total
+
+
+def memory_bytes(pids: Sequence[int]) -> int:
+    """Resident memory. A descendant adds only its share of the pages that it has in common with others."""
+    total = 0
+    for process in _families(pids):
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_info().rss if process.pid in pids else process.memory_full_info().pss
+    return total
+
+
+def _families(pids: Sequence[int]) -> Iterator[psutil.Process]:
+    for pid in pids:
+        yield (process := psutil.Process(pid))
+        yield from process.children(recursive=True)
