@@ -19,6 +19,17 @@ lint: $(INSTALLED)
 bench: $(INSTALLED) .tools  ## Perdure beside Temporal. For more: make bench BENCH=--help
 	$(BIN)/python -m bench $(BENCH)
 
+e2e: export KUBECONFIG := $(CURDIR)/.venv/kubeconfig
+e2e: $(INSTALLED) .tools  ## On a kind cluster, which `kind delete cluster --name perdure` removes
+	kind export kubeconfig --name perdure || kind create cluster --name perdure
+	docker build --tag perdure:dev .
+	docker build --tag perdure-orders:dev examples/orders
+	kind load docker-image --name perdure perdure:dev perdure-orders:dev
+	$(BIN)/pytest e2e
+
+crds: $(INSTALLED)  ## Generates crds/, and the chart's copy, from the models
+	$(BIN)/python -m perdure_operator.controllers.resources.definitions
+
 # Tests and benchmarks find these programs on PATH.
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 MISSING_TOOLS = $(shell command -v temporal >/dev/null || echo temporalio-cli) $(shell command -v initdb >/dev/null || echo postgresql)
