@@ -38,12 +38,12 @@ class Program:
 
 
 @contextmanager
-def running(command: Sequence[object], **options: Any) -> Iterator[Program]:
+def running(command: Sequence[object], cwd: Path | str = ROOT, **options: Any) -> Iterator[Program]:
     """An error in the block carries the end of the program's output, which usually holds its cause."""
     arguments = [str(argument) for argument in command]
     with tempfile.NamedTemporaryFile() as log:
         started_at = time.perf_counter()
-        process = subprocess.Popen(arguments, stdout=log, stderr=log, **{"cwd": ROOT} | options)
+        process = subprocess.Popen(arguments, stdout=log, stderr=log, cwd=cwd, **options)
         program = Program(process, log, started_at)
         try:
             yield program

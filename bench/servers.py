@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
@@ -34,6 +34,8 @@ TEMPORAL_SETTINGS = {
     "matching.numTaskqueueReadPartitions": 1,
     "matching.numTaskqueueWritePartitions": 1,
     "system.enableActivityEagerExecution": True,
+    # The development server would read the attributes' definitions again for each row of a list.
+    "system.forceSearchAttributesCacheRefreshOnRead": False,
 }
 
 
@@ -49,14 +51,14 @@ class Server:
 
 
 @contextmanager
-def temporal() -> Iterator[Server]:
+def temporal(settings: Mapping[str, object] = TEMPORAL_SETTINGS) -> Iterator[Server]:
     grpc_port, http_port = free_ports(2)
     with tempfile.TemporaryDirectory() as folder:
         database = Path(folder, "temporal.db")
         command: list[object] = [find_program("temporal"), "server", "start-dev", "--headless", "--log-level=error"]
         command += [f"--port={grpc_port}", f"--http-port={http_port}", f"--db-filename={database}"]
         command += ["--sqlite-pragma=journal_mode=wal", "--sqlite-pragma=synchronous=2"]
-        command += [f"--dynamic-config-value={key}={json.dumps(value)}" for key, value in TEMPORAL_SETTINGS.items()]
+        command += [f"--dynamic-config-value={key}={json.dumps(value)}" for key, value in settings.items()]
         ready_path = "/api/v1/namespaces/default"
         with _serving(command, grpc_port, http_port, ready_path, lambda: _sqlite_bytes(database)) as server:
             yield replace(server, temporal_database=database)

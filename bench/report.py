@@ -1,0 +1,68 @@
+"""Results as Markdown tables, aligned so that they read well in a terminal too."""
+
+import math
+import os
+import platform
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+
+from bench.measuring import Metric
+from bench.systems import SYSTEMS
+
+
+class Table:
+    """A row for each metric and a column for each system. The first column is what the others are compared with."""
+
+    def __init__(self) -> None:
+        self._rows: defaultdict[Metric, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+
+    def add(self, metric: Metric, system: str, value: float) -> None:
+        self._rows[metric][system].append(value)
+
+    def __str__(self) -> str:
+        systems = [system for system in SYSTEMS if any(row[system] for row in self._rows.values())]
+        lines = [["", *(SYSTEMS[system].title for system in systems)]]
+        for metric, row in self._rows.items():
+            baseline, *others = (row[system] for system in systems)
+            cells = [_figure(metric, values) + _advantage(metric, values, baseline) for values in others]
+            lines.append([metric.name, _figure(metric, baseline), *cells])
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        lines.insert(1, ["-" * width for width in widths])
+        grid = "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+        machine = (
+            f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}"
+        )
+        return f"{grid}\n\nMeasured on {machine}."
+
+
+def write_into(page: Path, name: str, table: Table) -> None:
+    """Replaces what lies between `<!-- NAME -->` and `<!-- end -->`."""
+    place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    text, found = place.subn(lambda _: f"\n{table}\n\n", page.read_text(encoding="utf-8"))
+    if not found:
+        raise LookupError(f"{page} has no line <!-- {name} --> to mark the place of that table.")
+    page.write_text(text, encoding="utf-8")
+
+
+def _figure(metric: Metric, values: Sequence[float]) -> str:
+    """The median, and half the range as a share of it."""
+    if not values:
+        return ""
+    middle = median(values)
+    spread = f"±{(max(values) - min(values)) / 2 / abs(middle):.0%}" if len(values) > 1 and middle else ""
+    return " ".join(filter(None, [_rounded(middle, 3), metric.unit, spread]))
+
+
+def _advantage(metric: Metric, values: Sequence[float], baseline: Sequence[float]) -> str:
+    if not (metric.better and values and baseline and median(values) > 0 and median(baseline) > 0):
+        return ""
+    ratio = median(values) / median(baseline)
+    return f" (**{_rounded(ratio if metric.better == 'more' else 1 / ratio, 2)}x**)"
+
+
+def _rounded(value: float, digits: int) -> str:
+    whole_digits = math.floor(math.log10(abs(value))) + 1 if value else digits
+    return f"{value:,.{max(0, digits - whole_digits)}f}"

@@ -1,0 +1,127 @@
+"""The work that is measured. Activities do next to nothing, so what remains is the cost of making them durable."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from bench.sdk import activity, workflow
+
+TIMEOUT = timedelta(minutes=1)
+
+
+@dataclass
+class Purchase:
+    id: str
+    product_id: int
+    price: float
+    quantity: int
+
+
+@activity.defn
+async def fulfil(stage: str, purchase: Purchase) -> str:
+    return f"{stage} {purchase.id}"
+
+
+@activity.defn
+async def square(number: int) -> int:
+    return number * number
+
+
+async def squared(number: int) -> int:
+    return await workflow.execute_activity(square, number, start_to_close_timeout=TIMEOUT)
+
+
+@workflow.defn
+class Order:
+    @workflow.run
+    async def run(self, purchase: Purchase) -> list[str]:
+        return [
+            await workflow.execute_activity(fulfil, args=[stage, purchase], start_to_close_timeout=TIMEOUT)
+            for stage in ("debit", "reserve", "ship", "complete")
+        ]
+
+
+@workflow.defn
+class Collector:
+    def __init__(self) -> None:
+        self.numbers: list[int] = []
+        self.is_finished = False
+
+    @workflow.run
+    async def run(self) -> list[int]:
+        await workflow.wait_condition(lambda: self.is_finished)
+        return self.numbers
+
+    @workflow.signal
+    def tell(self, number: int) -> None:
+        self.numbers.append(number)
+
+    @workflow.update
+    def add(self, number: int) -> int:
+        self.numbers.append(number)
+        return len(self.numbers)
+
+    @workflow.query
+    def collected(self) -> list[int]:
+        return self.numbers
+
+    @workflow.signal
+    def finish(self) -> None:
+        self.is_finished = True
+
+
+@workflow.defn
+class Child:
+    @workflow.run
+    async def run(self, number: int) -> int:
+        return number * number
+
+
+@workflow.defn
+class Parent:
+    @workflow.run
+    async def run(self, count: int) -> list[int]:
+        return await asyncio.gather(*(workflow.execute_child_workflow(Child.run, number) for number in range(count)))
+
+
+@workflow.defn
+class FanOut:
+    @workflow.run
+    async def run(self, count: int) -> list[int]:
+        return await asyncio.gather(*map(squared, range(count)))
+
+
+@workflow.defn
+class Chain:
+    @workflow.run
+    async def run(self, count: int) -> list[tuple[int, float]]:
+        """Each step's result, and the time at which the workflow had it."""
+        return [(await squared(number), workflow.time()) for number in range(count)]
+
+
+@workflow.defn
+class Sleeper:
+    def __init__(self) -> None:
+        self.is_asleep = False
+        self.is_woken = False
+
+    @workflow.run
+    async def run(self) -> str:
+        how = "replayed" if workflow.unsafe.is_replaying() else "cached"
+        await squared(1)
+        self.is_asleep = True
+        await workflow.wait_condition(lambda: self.is_woken, timeout=timedelta(days=30))
+        return how
+
+    @workflow.query
+    def asleep(self) -> bool:
+        return self.is_asleep
+
+    @workflow.signal
+    def wake(self) -> None:
+        self.is_woken = True
+
+
+WORKFLOWS = [Order, Collector, Child, Parent, FanOut, Chain, Sleeper]
+ACTIVITIES: list[Callable[..., object]] = [fulfil, square]
