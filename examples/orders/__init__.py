@@ -1,0 +1,1 @@
+"""An order that is paid for, reserved and shipped by three services, or else undone."""
