@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -37,6 +38,11 @@ class Calls(OutboundInterceptor):
         if seal and seal.has_codec:
             await seal.seal(request)
         return await method(request, retry=True, metadata=input.rpc_metadata, timeout=input.rpc_timeout)
+
+
+def new_request_id() -> str:
+    """Lets the server take a request once, however often it is sent. Formatting a UUID would take four times as long."""
+    return os.urandom(16).hex()
 
 
 async def open_result(conversion: Conversion, payloads: Payloads, hint: Any) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, Unpack
-from uuid import uuid4
 
 import temporalio.api.workflowservice.v1 as api
 import temporalio.client as official
@@ -12,7 +11,7 @@ from temporalio.api.schedule.v1 import SchedulePatch
 from temporalio.converter import encode_search_attributes
 
 from perdure.client import inputs
-from perdure.client.calls import Calls
+from perdure.client.calls import Calls, new_request_id
 from perdure.client.options import RpcOptions
 from perdure.client.pages import ScheduleAsyncIterator
 from perdure.client.schedule_messages import read_description, write_backfill, write_schedule
@@ -123,4 +122,4 @@ class ScheduleCalls(Calls):
         await self.send(self.service.patch_schedule, request, input)
 
     def _change(self, input: inputs.ScheduleInput) -> dict[str, Any]:
-        return {"schedule_id": input.id, "identity": self.client.identity, "request_id": str(uuid4())}
+        return {"schedule_id": input.id, "identity": self.client.identity, "request_id": new_request_id()}

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
-from uuid import uuid4
 
 from temporalio.api.common.v1 import GrpcStatus, Header, Payload
 from temporalio.api.enums.v1 import VersioningBehavior
@@ -12,6 +11,7 @@ from temporalio.api.workflowservice.v1 import SignalWithStartWorkflowExecutionRe
 from temporalio.converter import encode_search_attributes
 
 from perdure import common
+from perdure.client.calls import new_request_id
 from perdure.client.inputs import UpdateWithStartStartWorkflowInput as StartInput
 from perdure.converter.conversion import Conversion
 from perdure.converter.options import write_priority, write_user_metadata
@@ -26,7 +26,7 @@ StartRequest = StartWorkflowExecutionRequest | SignalWithStartWorkflowExecutionR
 def write_start(input: StartInput, conversion: Conversion, identity: str, into: StartRequest) -> None:
     write_new_workflow(input, into)
     into.identity = identity
-    into.request_id = str(uuid4())
+    into.request_id = new_request_id()
     into.workflow_id_reuse_policy = input.id_reuse_policy  # type: ignore[assignment]
     into.workflow_id_conflict_policy = input.id_conflict_policy  # type: ignore[assignment]
     conversion.write(input.args, into.input)

@@ -1,14 +1,13 @@
 """The calls that start, message, stop and look up workflows."""
 
 from typing import Any
-from uuid import uuid4
 
 import temporalio.api.workflowservice.v1 as api
 import temporalio.client as official
 from temporalio.api.common.v1 import WorkflowExecution
 
 from perdure.client import inputs
-from perdure.client.calls import Calls, open_result
+from perdure.client.calls import Calls, new_request_id, open_result
 from perdure.client.executions import WorkflowExecutionDescription
 from perdure.client.handles import WorkflowHandle
 from perdure.client.pages import WorkflowExecutionAsyncIterator, WorkflowHistoryEventAsyncIterator
@@ -45,7 +44,7 @@ class WorkflowCalls(Calls):
             workflow_execution=_run(input),
             signal_name=input.signal,
             identity=self.client.identity,
-            request_id=str(uuid4()),
+            request_id=new_request_id(),
         )
         conversion.write(input.args, request.input)
         write_headers(input.headers, request.header)
@@ -74,7 +73,7 @@ class WorkflowCalls(Calls):
             first_execution_run_id=input.first_execution_run_id or "",
             reason=input.reason,
             identity=self.client.identity,
-            request_id=str(uuid4()),
+            request_id=new_request_id(),
         )
         await self.send(self.service.request_cancel_workflow_execution, request, input)
 

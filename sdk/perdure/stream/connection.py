@@ -8,10 +8,12 @@ import itertools
 import logging
 import random
 from collections.abc import Callable, Mapping
+from contextvars import Context
 from ssl import SSLContext
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import aiohttp
+import msgspec
 from google.rpc.status_pb2 import Status
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -19,12 +21,13 @@ from perdure.stream import frames
 
 logger = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 60.0  # How long a call outlasts a server that is away or overloaded.
+# How long a call outlasts a server that is away, or one that is overloaded. No other error is retried.
+PATIENCE_SECONDS = {RPCStatusCode.UNAVAILABLE: 60.0, RPCStatusCode.RESOURCE_EXHAUSTED: 10.0}
 _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 1.0
 _CONNECT_SECONDS = 10.0
 _PING_SECONDS = 20.0
-_RETRYABLE = {RPCStatusCode.UNAVAILABLE, RPCStatusCode.RESOURCE_EXHAUSTED}
+_TURNED_AWAY = {401: RPCStatusCode.UNAUTHENTICATED, 403: RPCStatusCode.PERMISSION_DENIED}
 
 
 class Message(Protocol):
@@ -37,15 +40,21 @@ class Message(Protocol):
 ResponseT = TypeVar("ResponseT", bound=Message)
 
 
-class _Call(Generic[ResponseT]):
-    __slots__ = ("failures", "future", "give_up_at", "message", "response_type")
+class _Call(asyncio.Future[ResponseT]):
+    """Hears of its own cancellation without a callback, which would cost every call a turn of the loop."""
 
-    def __init__(self, message: frames.Call, response_type: type[ResponseT], future: asyncio.Future[ResponseT]) -> None:
-        self.message = message
-        self.response_type = response_type
-        self.future = future
-        self.failures = 0
-        self.give_up_at: float | None = None  # Set by the first failure.
+    __slots__ = ("connection", "message", "response_type")
+
+    connection: "Connection"
+    message: frames.Call
+    response_type: type[ResponseT]
+    failures = 0
+    first_failed_at: float | None = None
+
+    def cancel(self, msg: object = None) -> bool:
+        if cancelled := super().cancel(msg):
+            self.connection._abandon(self.message.id)
+        return cancelled
 
 
 class Offer(Generic[ResponseT]):
@@ -134,23 +143,24 @@ class Connection:
         self, method: str, request: Message, response_type: type[ResponseT], *, timeout: float | None = None
     ) -> asyncio.Future[ResponseT]:
         """Sends a call with the next frame. The future fails with `RPCError`; cancelling it cancels the call."""
-        future: _Answer[ResponseT] = _Answer(loop=self.loop)
+        call: _Call[ResponseT] = _Call(loop=self.loop)
         body = request.SerializeToString()
         if len(body) > frames.MAX_REQUEST_BYTES:
             text = f"The {method} request has {len(body)} bytes, and may have {frames.MAX_REQUEST_BYTES}."
-            future.set_exception(RPCError(text, RPCStatusCode.RESOURCE_EXHAUSTED, b""))
-            return future
-        message = frames.Call(next(self._ids), method, body, max(1, int(timeout * 1000)) if timeout else 0)
-        future.abandon = lambda: self._abandon(message.id)
-        self._calls[message.id] = _Call(message, response_type, future)
-        if timeout:
+            call.set_exception(RPCError(text, RPCStatusCode.RESOURCE_EXHAUSTED, b""))
+            return call
+        message = frames.Call(next(self._ids), method, body)
+        call.connection, call.message, call.response_type = self, message, response_type
+        self._calls[message.id] = call
+        if timeout is not None:
+            message.timeout_ms = max(1, int(timeout * 1000))
             timer = self.loop.call_later(timeout, self._time_out, message.id)
-            future.add_done_callback(lambda _: timer.cancel())
+            call.add_done_callback(lambda _: timer.cancel())
         if self.is_connected:
             self._send(message)
         else:
             self._start()
-        return future
+        return call
 
     def offer(
         self,
@@ -170,7 +180,19 @@ class Connection:
 
     def _start(self) -> None:
         if self._keeper is None:
-            self._keeper = self.loop.create_task(self._keep_connected(), name=f"stream to {self.url}")
+            # It serves every caller, so it inherits the context variables of none.
+            self._keeper = self.loop.create_task(
+                self._keep_connected(), name=f"stream to {self.url}", context=Context()
+            )
+            self._keeper.add_done_callback(self._stopped)
+
+    def _stopped(self, keeper: asyncio.Task[None]) -> None:
+        if keeper is not self._keeper:  # It ran out of work.
+            return
+        self._keeper = None
+        for offer in list(self._offers.values()):
+            offer._end()
+        self._lose_connection(RPCError(f"The connection to {self.url} was closed.", RPCStatusCode.CANCELLED, b""))
 
     def _send(self, message: frames.Outbound) -> None:
         if not self._outbox:
@@ -192,30 +214,23 @@ class Connection:
     def _time_out(self, call_id: int) -> None:
         if call := self._abandon(call_id):
             text = f"{call.message.method} got no answer from {self.url} in time."
-            call.future.set_exception(RPCError(text, RPCStatusCode.DEADLINE_EXCEEDED, b""))
+            call.set_exception(RPCError(text, RPCStatusCode.DEADLINE_EXCEEDED, b""))
 
     async def _keep_connected(self) -> None:
         failures = 0
-        try:
-            async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_CONNECT_SECONDS)) as session:
-                while self._openers or self._calls or self._offers:
-                    try:
-                        await self._converse(session)
-                        failures, reason = 0, "the connection was closed"
-                    except (aiohttp.ClientError, OSError) as error:
-                        failures, reason = failures + 1, str(error) or type(error).__name__
-                    text = f"Cannot reach Perdure at {self.url}: {reason}"
-                    if failures == 1 and not self._openers:
-                        logger.warning("%s. Trying again.", text)
-                    self._lose_connection(RPCError(text, RPCStatusCode.UNAVAILABLE, b""))
-                    if self._calls or self._offers:
-                        await asyncio.sleep(_retry_seconds(failures))
-        finally:
-            self._keeper = None
-            closed = RPCError(f"The connection to {self.url} was closed.", RPCStatusCode.CANCELLED, b"")
-            self._lose_connection(closed)
-            for offer in list(self._offers.values()):
-                offer._end()
+        while self._openers or self._calls or self._offers:
+            try:
+                async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_CONNECT_SECONDS)) as session:
+                    await self._converse(session)
+                failures, error = 0, _unreachable(self.url, ConnectionError("the connection was closed"))
+            except (aiohttp.ClientError, OSError, msgspec.DecodeError) as cause:
+                failures, error = failures + 1, _unreachable(self.url, cause)
+            self._lose_connection(error)
+            if self._calls or self._offers:
+                if failures == 1:
+                    logger.warning("%s Trying again.", error.message)
+                await asyncio.sleep(_retry_seconds(failures))
+        self._keeper = None
 
     async def _converse(self, session: aiohttp.ClientSession) -> None:
         async with session.ws_connect(
@@ -265,13 +280,13 @@ class Connection:
             except Exception:
                 logger.exception("Could not take a reply to %s", offer._message.method)
         elif call := self._calls.pop(message.id, None):
-            call.future.set_result(call.response_type.FromString(message.response))
+            call.set_result(call.response_type.FromString(message.response))
 
     def _refused(self, refusal: frames.Refusal) -> None:
         status = Status.FromString(refusal.status)
         error = RPCError(status.message, RPCStatusCode(status.code), refusal.status)
         if offer := self._offers.get(refusal.id):
-            if error.status in _RETRYABLE and not offer._withdrawn:
+            if error.status in PATIENCE_SECONDS and not offer._withdrawn:
                 offer._standing = False
                 self.loop.call_later(_retry_seconds(2), offer._stand)
             else:
@@ -286,12 +301,13 @@ class Connection:
 
     def _may_retry(self, call: _Call[Any], error: RPCError) -> bool:
         """Fails the call unless the error is a passing one and our patience lasts."""
+        now = self.loop.time()
         call.failures += 1
-        call.give_up_at = call.give_up_at or self.loop.time() + PATIENCE_SECONDS
-        if error.status in _RETRYABLE and self.loop.time() < call.give_up_at:
+        call.first_failed_at = call.first_failed_at or now
+        if now < call.first_failed_at + PATIENCE_SECONDS.get(error.status, 0):
             return True
         del self._calls[call.message.id]
-        call.future.set_exception(error)
+        call.set_exception(error)
         return False
 
     def _lose_connection(self, error: RPCError) -> None:
@@ -302,8 +318,8 @@ class Connection:
             self._may_retry(call, error)
         for offer in list(self._offers.values()):
             offer._standing = False
-            if offer._withdrawn:
-                offer._end()
+            if offer._withdrawn or error.status not in PATIENCE_SECONDS:
+                offer._end(error)
 
     def _settle_openers(self, error: RPCError | None) -> None:
         openers, self._openers = self._openers, []
@@ -316,15 +332,16 @@ class Connection:
                 opened.set_result(None)
 
 
-class _Answer(asyncio.Future[ResponseT]):
-    """Hears of its own cancellation without a callback, which would cost every call a turn of the loop."""
-
-    abandon: Callable[[], object]
-
-    def cancel(self, msg: object = None) -> bool:
-        if cancelled := super().cancel(msg):
-            self.abandon()
-        return cancelled
+def _unreachable(url: str, error: Exception) -> RPCError:
+    if not isinstance(error, aiohttp.WSServerHandshakeError):
+        reason = str(error) or type(error).__name__
+    elif code := _TURNED_AWAY.get(error.status):
+        return RPCError(f"Perdure at {url} refused this client (HTTP {error.status}). Check its api_key.", code, b"")
+    else:
+        reason = f"its stream answered HTTP {error.status}"
+    if isinstance(error, aiohttp.ClientResponseError | aiohttp.ServerDisconnectedError):
+        reason += ". This SDK needs the HTTP port (8233 by default), not the gRPC one"
+    return RPCError(f"Cannot reach Perdure at {url}: {reason}.", RPCStatusCode.UNAVAILABLE, b"")
 
 
 def _retry_seconds(failures: int) -> float:
