@@ -1,0 +1,1 @@
+"""WorkflowDeployments: worker pods that follow the work."""

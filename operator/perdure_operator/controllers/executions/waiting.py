@@ -1,0 +1,80 @@
+"""Answers in words what an open run is waiting for, and why. It knows nothing of Kubernetes and does no I/O."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+
+from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.workflow.v1 import PendingActivityInfo
+from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
+
+from perdure.stream.extensions import QueueLoad
+from perdure_operator.controllers.executions.story import Story, failure_text, moment, printable
+
+_MOST_NAMED = 3
+_ERROR_BYTES = 300
+_REASON_BYTES = 600
+
+Queues = Mapping[str, QueueLoad]
+
+
+def waiting_on(
+    run: DescribeWorkflowExecutionResponse, story: Story, queues: Queues, now: datetime, *, quotes_errors: bool = True
+) -> str:
+    reasons = [
+        f"{reason} (last error: {printable(failure_text(error), _ERROR_BYTES)})" if error and quotes_errors else reason
+        for reason, error in _reasons(run, story, queues, now)
+    ] or ["a signal or an update"]
+    named = "; ".join(printable(reason, _REASON_BYTES) for reason in reasons[:_MOST_NAMED])
+    return f"{named}; and {len(reasons) - _MOST_NAMED} more" if len(reasons) > _MOST_NAMED else named
+
+
+def _reasons(
+    run: DescribeWorkflowExecutionResponse, story: Story, queues: Queues, now: datetime
+) -> Iterator[tuple[str, Failure | None]]:
+    """Each with the error behind it. What is most likely to be the trouble comes first."""
+    info = run.workflow_execution_info
+    if story.task_failure is not None:
+        yield "a fix to the workflow's code", story.task_failure
+    if run.HasField("pending_workflow_task"):
+        if run.pending_workflow_task.state != PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_STARTED:
+            yield f"the workflow's next step, {_queued(info.task_queue, queues)}", None
+        elif story.task_failure is None:
+            yield "the workflow's next step, which a worker is running", None
+    elif info.execution_time.ToDatetime(UTC) > now:
+        yield f"its start at {moment(info.execution_time)}", None
+    queue_of = {activity.id: activity.queue for activity in story.activities.values()}
+    for activity in sorted(run.pending_activities, key=lambda activity: -activity.attempt):
+        text = _activity(activity, queue_of.get(activity.activity_id, info.task_queue), queues, now)
+        yield text, activity.last_failure if activity.HasField("last_failure") else None
+    for child in run.pending_children:
+        yield f"child workflow {child.workflow_id} ({child.workflow_type_name})", None
+    for fires_at in sorted(story.timers.values()):
+        yield f"a timer that fires at {moment(fires_at)}", None
+
+
+def _activity(activity: PendingActivityInfo, queue: str, queues: Queues, now: datetime) -> str:
+    text = f"activity {activity.activity_type.name}"
+    if activity.attempt > 1:
+        text += f", attempt {activity.attempt}"
+        text += f" of {activity.maximum_attempts}" if activity.maximum_attempts else ""
+    if activity.paused:
+        text += ", paused"
+    elif activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_CANCEL_REQUESTED:
+        text += ", asked to stop"
+    elif activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:
+        text += f", running on {activity.last_worker_identity}" if activity.last_worker_identity else ", running"
+    elif activity.next_attempt_schedule_time.ToDatetime(UTC) > now:
+        text += f", due at {moment(activity.next_attempt_schedule_time)}"
+    else:
+        text += f", {_queued(queue, queues)}"
+    return text
+
+
+def _queued(queue: str, queues: Queues) -> str:
+    load = queues.get(queue, QueueLoad())
+    if load.limits.paused:
+        return f"in queue {queue}, which is paused"
+    if load.held:
+        return f"in queue {queue}, which is at its limit"
+    return f"in queue {queue}" if load.workers or load.running else f"in queue {queue}, which no worker serves"

@@ -1,0 +1,1 @@
+"""What the controllers need of Kubernetes: requests, caches that watches keep fresh, and a Lease."""

@@ -1,0 +1,173 @@
+"""The API server, spoken to in plain JSON. Every request has a deadline, and every failure is a `KubeError`.
+
+The client library supplies credentials and transport. Its typed APIs are left alone: they are slow to import.
+"""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+from kubernetes.aio.client.api_client import ApiClient
+
+from perdure_operator.stores.configmaps.api import load_configuration
+
+Body = dict[str, Any]
+
+REQUEST_SECONDS = 15.0
+PAGE_SIZE = 500
+_CONCURRENT_REQUESTS = 8
+_OBJECT_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+
+class Key(NamedTuple):
+    namespace: str  # Empty for an object that belongs to the whole cluster.
+    name: str
+
+    @classmethod
+    def of(cls, body: Body) -> Self:
+        return cls(body["metadata"].get("namespace", ""), body["metadata"]["name"])
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Kind(NamedTuple):
+    api_version: str
+    name: str
+    plural: str
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+        return f"{root}{scope}/{self.plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
+DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
+EVENT = Kind("v1", "Event", "events")
+CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
+LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+NAMESPACE = Kind("v1", "Namespace", "namespaces")
+POD = Kind("v1", "Pod", "pods")
+
+
+class KubeError(Exception):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status  # `None` if no answer came.
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the request rested on a copy that has changed or gone since."""
+        return self.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
+
+
+class Kube:
+    """Has connections of its own, so that one user's burst of writes keeps no other user waiting."""
+
+    def __init__(self, client: ApiClient) -> None:
+        self._client = client
+        self._turns = asyncio.Semaphore(_CONCURRENT_REQUESTS)
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls) -> AsyncIterator[Self]:
+        """As the pod's ServiceAccount, or outside a pod as the kubeconfig's user."""
+        async with ApiClient(await load_configuration()) as client:
+            yield cls(client)
+
+    async def find(self, kind: Kind, key: Key) -> Body | None:
+        if not _OBJECT_NAME.fullmatch(key.name):  # It may be any text, such as a queue's name or a caller's namespace.
+            return None
+        try:
+            return await self._request("GET", kind.path(*key))
+        except KubeError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    async def find_lasting(self, kind: Kind, key: Key) -> Body | None:
+        """The object, unless it is being deleted."""
+        body = await self.find(kind, key)
+        return None if body is None or "deletionTimestamp" in body["metadata"] else body
+
+    async def list(self, kind: Kind, selector: str = "", *, metadata_only: bool = False) -> AsyncIterator[Body]:
+        """In every namespace, a page at a time."""
+        query = {"limit": str(PAGE_SIZE), "labelSelector": selector}
+        headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
+        while True:
+            page = await self._request("GET", kind.path(), query=query, headers=headers)
+            for item in page["items"] or ():
+                yield item
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    async def create(self, kind: Kind, body: Body) -> Body:
+        return await self._write("POST", kind, kind.path(body["metadata"]["namespace"]), body)
+
+    async def replace(self, kind: Kind, body: Body) -> Body:
+        """Fails with a conflict unless the body's `resourceVersion` is still the latest."""
+        return await self._write("PUT", kind, kind.path(*Key.of(body)), body)
+
+    async def annotate(self, kind: Kind, key: Key, uid: str, annotations: Mapping[str, str]) -> Body:
+        patch = {"metadata": {"uid": uid, "annotations": annotations}}  # The uid cannot change, so it is a check.
+        headers = {"Content-Type": "application/merge-patch+json"}
+        return await self._request("PATCH", kind.path(*key), patch, headers=headers)
+
+    async def set_status(self, kind: Kind, key: Key, uid: str, status: Body) -> Body:
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        headers = {"Content-Type": "application/json-patch+json"}
+        return await self._request("PATCH", kind.path(*key) + "/status", patch, headers=headers)
+
+    async def delete(self, kind: Kind, key: Key, resource_version: str) -> None:
+        await self._request("DELETE", kind.path(*key), {"preconditions": {"resourceVersion": resource_version}})
+
+    async def _write(self, method: str, kind: Kind, path: str, body: Body) -> Body:
+        typed = {"apiVersion": kind.api_version, "kind": kind.name, **body}
+        # Without `Strict`, a misspelt field in a user's pod template would be dropped in silence.
+        return await self._request(method, path, typed, query={"fieldValidation": "Strict"})
+
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Body:
+        try:
+            async with self._turns, asyncio.timeout(REQUEST_SECONDS):
+                request = await self._client.param_serialize(
+                    method,
+                    path,
+                    query_params=query,
+                    header_params=dict(headers or {}),
+                    body=body,
+                    auth_settings=["BearerToken"],
+                )
+                response = await self._client.call_api(*request)
+                data: bytes = await response.read()  # type: ignore[no-untyped-call]
+        except (aiohttp.ClientError, OSError) as error:
+            raise KubeError(f"The API server did not answer {method} {path}: {error!r}") from error
+        if response.status >= HTTPStatus.BAD_REQUEST:
+            raise KubeError(_explanation(data), response.status)
+        return msgspec.json.decode(data, type=Body)
+
+
+def _explanation(refusal: bytes) -> str:
+    try:
+        return str(msgspec.json.decode(refusal)["message"])
+    except (msgspec.DecodeError, KeyError):  # Throttling and unknown paths are answered in plain text.
+        return refusal.decode(errors="replace").strip()

@@ -1,0 +1,77 @@
+"""The service's counts for every queue, pushed as they change. Nothing here polls."""
+
+import asyncio
+from collections.abc import Callable, Collection, Mapping
+
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.stream.connection import Connection
+from perdure.stream.extensions import QueueLoad, WatchQueuesRequest, WatchQueuesResponse
+
+UNUSED = QueueLoad()
+
+_PACE_SECONDS = 0.05  # The service merges the changes of a busy namespace while we hold no slot.
+_FIRST_REPLY_SECONDS = 10.0
+_ASK_AGAIN_SECONDS = 2.0
+
+Listener = Callable[[str, Collection[str]], None]  # A namespace, and those of its queues that changed.
+
+
+class _Watch:
+    def __init__(self, connection: Connection, namespace: str, tell: Listener) -> None:
+        self._namespace = namespace
+        self._tell = tell
+        self._connection = connection
+        self.queues: dict[str, QueueLoad] = {}
+        self.settled = asyncio.Event()  # By the first reply, or by a refusal in its place.
+        self.refusal: BaseException | None = None
+        self._ask()
+
+    def _ask(self) -> None:
+        request = WatchQueuesRequest(self._namespace)
+        self._offer = self._connection.offer("WatchQueues", request, WatchQueuesResponse, self._take, slots=1)
+        self._offer.ended.add_done_callback(self._end)
+
+    def _take(self, reply: WatchQueuesResponse) -> None:
+        self._connection.loop.call_later(_PACE_SECONDS, self._offer.grant)
+        changed = dict.fromkeys(self.queues, UNUSED) | reply.queues if reply.is_whole else reply.queues
+        for name, load in changed.items():
+            if load == UNUSED:
+                self.queues.pop(name, None)
+            else:
+                self.queues[name] = load
+        self.settled.set()
+        self._tell(self._namespace, changed)
+
+    def _end(self, ended: asyncio.Future[None]) -> None:
+        if (refusal := ended.exception()) and self.settled.is_set():  # The listeners rely on us by now.
+            self._connection.loop.call_later(_ASK_AGAIN_SECONDS, self._ask)
+        else:
+            self.refusal = refusal
+            self.settled.set()
+
+
+class Loads:
+    def __init__(self, connection: Connection) -> None:
+        self.listeners: list[Listener] = []
+        self._connection = connection
+        self._watches: dict[str, _Watch] = {}
+
+    async def of(self, namespace: str) -> Mapping[str, QueueLoad]:
+        """The queues in use. From now on, the listeners hear of this namespace."""
+        watch = self._watches.get(namespace)
+        if watch is None or watch.refusal:
+            watch = self._watches[namespace] = _Watch(self._connection, namespace, self._tell)
+        try:
+            async with asyncio.timeout(_FIRST_REPLY_SECONDS):
+                await watch.settled.wait()
+        except TimeoutError:
+            text = f"Namespace {namespace} is not being served. The operator's log says why."
+            raise RPCError(text, RPCStatusCode.UNAVAILABLE, b"") from None
+        if watch.refusal:
+            raise watch.refusal
+        return watch.queues
+
+    def _tell(self, namespace: str, changed: Collection[str]) -> None:
+        for listener in self.listeners:
+            listener(namespace, changed)

@@ -1,0 +1,97 @@
+"""Runs the controllers on a thread and loop of their own, because kopf cancels its loop's tasks as it exits.
+
+When the controllers fail they start afresh, and the service goes on meanwhile.
+"""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import Any
+
+from temporalio.api.workflowservice.v1 import ListNamespacesRequest, ListNamespacesResponse
+
+from perdure.stream.connection import Connection
+from perdure_operator.controllers.calls import pages
+from perdure_operator.controllers.controller import Addresses, Context, Controller
+from perdure_operator.controllers.deployments.controller import DeploymentController
+from perdure_operator.controllers.executions.controller import ExecutionController
+from perdure_operator.controllers.kube.client import REQUEST_SECONDS, Kube, KubeError
+from perdure_operator.controllers.kube.watching import keep_fresh
+from perdure_operator.controllers.loads import Loads
+from perdure_operator.controllers.queues import QueueController
+from perdure_operator.controllers.reconciler import Reconciler
+from perdure_operator.controllers.schedules.controller import ScheduleController
+
+logger = logging.getLogger(__name__)
+
+CONTROLLERS = (QueueController, DeploymentController, ExecutionController, ScheduleController)
+
+_RESTART_SECONDS = 2.0
+
+
+@asynccontextmanager
+async def controlling(service_url: str, addresses: Addresses) -> AsyncIterator[None]:
+    runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)  # With a factory, it leaves this thread's loop alone.
+    loop = runner.get_loop()
+    supervisor = loop.create_task(_supervise(service_url, addresses))
+
+    def run() -> None:
+        with runner, suppress(asyncio.CancelledError):
+            loop.run_until_complete(supervisor)
+
+    thread = threading.Thread(target=run, name="controllers", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        loop.call_soon_threadsafe(supervisor.cancel)
+        await asyncio.to_thread(thread.join, REQUEST_SECONDS)
+
+
+async def _supervise(service_url: str, addresses: Addresses) -> None:
+    this_task = asyncio.current_task()
+    assert this_task
+    while True:
+        try:
+            await _control(service_url, addresses)
+        except KubeError as error:
+            logger.warning("The controllers cannot start yet: %s", error)
+        except Exception:
+            logger.exception("The controllers failed, and start afresh")
+        if this_task.cancelling():  # kopf swallows the cancellation.
+            return
+        await asyncio.sleep(_RESTART_SECONDS)
+
+
+async def _control(service_url: str, addresses: Addresses) -> None:
+    async with AsyncExitStack() as stack:
+        kube = await stack.enter_async_context(Kube.connect())
+        urgent_kube = await stack.enter_async_context(Kube.connect())
+        service = Connection(service_url)
+        stack.push_async_callback(service.close)
+        context = Context(kube, urgent_kube, service, Loads(service), addresses)
+        controllers: list[Controller[Any]] = [controller(context) for controller in CONTROLLERS]
+        discovery = Reconciler("Discovery of", partial(_visit_stored_namespaces, service, controllers))
+        stack.callback(discovery.close)
+        for controller in controllers:
+            stack.callback(controller.close)
+
+        # kopf does not say when its first lists are complete, and a plan from half of the TaskQueues would be wrong.
+        # So the caches are filled in one turn of the loop, before any of the work that they wake.
+        listed = {cache: await cache.fetch(kube) for cache in context.caches.values()}
+        for cache in context.caches.values():
+            for body in listed.pop(cache):
+                cache.put(body)
+        discovery.wake("namespaces")
+        await keep_fresh(kube, context.caches)
+
+
+async def _visit_stored_namespaces(service: Connection, controllers: Sequence[Controller[Any]], _: str) -> None:
+    """A namespace's last object may have been deleted while no operator ran."""
+    async for page in pages(service, "ListNamespaces", ListNamespacesRequest(), ListNamespacesResponse):
+        for namespace in page.namespaces:
+            for controller in controllers:
+                controller.wake_namespace(namespace.namespace_info.name)

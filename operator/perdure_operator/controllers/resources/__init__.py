@@ -1,0 +1,1 @@
+"""The custom resources. Their definitions, with the text for `kubectl explain`, are generated from these models."""

@@ -1,0 +1,1 @@
+"""WorkflowSchedules: each keeps one of the service's schedules as its spec says."""
