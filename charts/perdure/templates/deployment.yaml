@@ -1,0 +1,72 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "perdure.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace }}
+spec:
+  replicas: 1
+  # A new pod is not ready until it holds the Lease, so a rolling update would wait for ever.
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      {{- include "perdure.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{ merge (include "perdure.selector" . | fromYaml) .Values.podLabels | toJson }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      {{- include "perdure.pod" . | nindent 6 }}
+      serviceAccountName: perdure
+      containers:
+        - name: operator
+          {{- include "perdure.container" . | nindent 10 }}
+          args:
+            - operator
+            - --namespace={{ .Release.Namespace }}
+            - --service-host={{ include "perdure.host" . }}
+            - {{ printf "--limits=%s" (toJson .Values.limits) | quote }}
+          env:
+            - name: PERDURE_STORE
+              {{- if .Values.store.postgresql.urlSecret.name }}
+              valueFrom:
+                secretKeyRef: {{ toJson .Values.store.postgresql.urlSecret }}
+              {{- else }}
+              {{- $budget := int .Values.store.configMaps.budgetMiB }}
+              {{- $rate := int .Values.store.configMaps.writeKiBPerSecond }}
+              value: configmaps://{{ .Release.Namespace }}?budget_mib={{ $budget }}&write_kib_per_second={{ $rate }}
+              {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: grpc, containerPort: 7233}
+            - {name: http, containerPort: 8233}
+          # The ports open once the pod holds the Lease and has loaded the store.
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 600
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{ toJson .Values.resources }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        # A disposable copy of the history, which the operator reads from.
+        - name: scratch
+          emptyDir: {}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}

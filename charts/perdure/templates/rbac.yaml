@@ -1,0 +1,88 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "perdure.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "perdure.metadata" . | nindent 2 }}
+rules:
+  - apiGroups: [perdure.dev]
+    resources: [taskqueues, workflowdeployments, workflowexecutions, workflowschedules]
+    verbs: [list, watch]
+  - apiGroups: [perdure.dev]
+    resources: [taskqueues/status, workflowdeployments/status, workflowexecutions/status, workflowschedules/status]
+    verbs: [patch]
+  # A start looks up its queue.
+  - apiGroups: [perdure.dev]
+    resources: [taskqueues]
+    verbs: [get]
+  # An annotation records the start, ttlAfterFinished deletes, and mirrors come and go.
+  - apiGroups: [perdure.dev]
+    resources: [workflowexecutions]
+    verbs: [create, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, update]
+  # A WorkflowDeployment's status says why its pods do not start.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # Whether a namespace exists, and whether an object was deleted along with its namespace or its definition.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [workflowexecutions.perdure.dev]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "perdure.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace }}
+rules:
+  {{- if .Values.store.postgresql.urlSecret.name }}
+  # The record of which store is in use.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create]
+  {{- else }}
+  # The history and its key. The operator makes both, so that they outlast the release.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, update, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [perdure-history-key]
+    verbs: [get]
+  {{- end }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [perdure]
+    verbs: [get, update]
+{{- range $kind := list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- include "perdure.metadata" $ | nindent 2 }}
+  {{- if eq $kind "Role" }}
+  namespace: {{ $.Release.Namespace }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: perdure}
+subjects:
+  - {kind: ServiceAccount, name: perdure, namespace: {{ $.Release.Namespace }}}
+{{- end }}

@@ -1,0 +1,11 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "perdure.metadata" . | nindent 2 }}
+  namespace: {{ .Release.Namespace }}
+spec:
+  selector:
+    {{- include "perdure.selector" . | nindent 4 }}
+  ports:
+    - {name: grpc, port: 7233, targetPort: grpc, appProtocol: grpc}
+    - {name: http, port: 8233, targetPort: http, appProtocol: http}

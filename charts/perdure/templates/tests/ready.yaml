@@ -1,0 +1,21 @@
+# `helm test`: another pod reaches the operator through its Service.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: perdure-test
+  namespace: {{ .Release.Namespace }}
+  annotations:
+    helm.sh/hook: test
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  {{- include "perdure.pod" . | nindent 2 }}
+  restartPolicy: Never
+  automountServiceAccountToken: false
+  containers:
+    - name: ready
+      {{- include "perdure.container" . | nindent 6 }}
+      command:
+        - python
+        - -c
+        - import sys, urllib.request; urllib.request.urlopen(sys.argv[1], timeout=10)
+        - http://{{ include "perdure.host" . }}:8233/readyz

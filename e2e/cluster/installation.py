@@ -1,0 +1,69 @@
+"""The chart, installed from this checkout with an image that is already on the cluster's nodes."""
+
+import os
+import re
+import subprocess
+from contextlib import aclosing, asynccontextmanager, contextmanager
+from pathlib import Path
+
+from e2e.cluster.kubectl import Namespace, eventually, run
+from perdure.client import Client
+
+ROOT = Path(__file__).parents[2]
+IMAGE = os.environ.get("PERDURE_IMAGE", "perdure:dev")
+ORDERS_IMAGE = os.environ.get("PERDURE_ORDERS_IMAGE", "perdure-orders:dev")
+RELEASE = "perdure-e2e"
+
+_OPERATOR = "--selector=app.kubernetes.io/component=operator"
+_RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
+
+
+class Installation(Namespace):
+    def __init__(self):
+        super().__init__(RELEASE)
+
+    def helm(self, *arguments):
+        return run("helm", "--namespace", self.name, *arguments)
+
+    def install(self, *options):
+        eventually(lambda: self.get(f"namespace/{self.name}").get("status", {}).get("phase") != "Terminating")
+        self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.name, "labels": _RESTRICTED}})
+        repository, _, tag = IMAGE.rpartition(":")
+        image = f"--set=image.repository={repository},image.tag={tag}"
+        return self.helm("upgrade", "--install", RELEASE, ROOT / "charts/perdure", image, "--wait", *options)
+
+    def remove(self):
+        self.helm("uninstall", RELEASE, "--ignore-not-found")
+        self.kubectl("delete", "--ignore-not-found", "-f", ROOT / "crds")
+        self.delete()
+
+    def delete_pod(self):
+        self.kubectl("delete", "pod", _OPERATOR)
+        self.wait_until_ready()
+
+    def wait_until_ready(self):
+        self.kubectl("rollout", "status", "deployment/perdure", "--timeout=90s")
+
+    @contextmanager
+    def stopped(self):
+        self.kubectl("scale", "deployment/perdure", "--replicas=0")
+        try:
+            eventually(lambda: not self.all("pods", _OPERATOR))
+            yield
+        finally:
+            self.kubectl("scale", "deployment/perdure", "--replicas=1")
+            self.wait_until_ready()
+
+    def log(self):
+        return self.kubectl("logs", _OPERATOR, "--tail=-1")
+
+    @asynccontextmanager
+    async def client(self, namespace):
+        command = ["kubectl", "--namespace", self.name, "port-forward", "service/perdure", ":8233"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as forwarder:
+            try:
+                address = re.search(r"127\.0\.0\.1:\d+", forwarder.stdout.readline())[0]
+                async with aclosing(await Client.connect(f"http://{address}", namespace=namespace.name)) as client:
+                    yield client
+            finally:
+                forwarder.terminate()

@@ -1,0 +1,66 @@
+"""The installation's namespace enforces the `restricted` Pod Security level, so every test proves that too."""
+
+import pytest
+
+from e2e.cluster.installation import RELEASE
+from e2e.cluster.kubectl import CommandFailed, eventually
+from e2e.cluster.manifests import code, deployment, execution, schedule, task_queue
+
+
+@pytest.mark.core
+def test_helm_test_passes(installation):
+    assert "Succeeded" in installation.helm("test", RELEASE)
+
+
+@pytest.mark.parametrize("setting", ["image.tags=1", "replicaCount=2", "store.configMaps.budgetMib=64"])
+def test_a_misspelt_value_is_refused(installation, setting):
+    with pytest.raises(CommandFailed, match=setting.partition("=")[0].rpartition(".")[2]):
+        installation.install("--dry-run=client", f"--set={setting}")
+
+
+def test_the_operator_may_do_no_more_than_it_needs(installation, namespace):
+    operator = f"--as=system:serviceaccount:{installation.name}:perdure"
+    assert namespace.kubectl("auth", "can-i", operator, "update", "deployments") == "yes\n"
+    for action in ("get secrets", "list secrets", "get configmaps", "delete deployments", "create pods", "update wfd"):
+        with pytest.raises(CommandFailed, match="no\n"):
+            namespace.kubectl("auth", "can-i", operator, *action.split())
+
+
+def test_objects_and_history_outlast_an_uninstall(installation, namespace):
+    namespace.apply(execution("waiting", "Echo", "still here"))
+    run_id = namespace.status("wfe/waiting", phase="Running")["runId"]
+    try:
+        installation.helm("uninstall", RELEASE, "--wait")
+        namespace.apply(code(), deployment())
+    finally:
+        installation.install()
+    namespace.status("wfe/waiting", result='"still here"', runId=run_id)
+
+
+def test_an_upgrade_brings_the_definitions_up_to_date(installation):
+    name = "crd/taskqueues.perdure.dev"
+    older = (
+        '[{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/mirrorRuns"}]'
+    )
+    definition = installation.get(name)["spec"]
+    installation.kubectl("patch", name, "--type=json", "--field-manager=helm", "--patch", older)
+    installation.install("--force-conflicts")
+    assert installation.get(name)["spec"] == definition
+
+
+def test_a_change_of_store_is_refused(installation):
+    installation.kubectl("patch", "configmap/perdure-installation", "--patch", '{"data": {"store": "PostgreSQL"}}')
+    try:
+        installation.kubectl("delete", "pod", "--selector=app.kubernetes.io/component=operator")
+        eventually(lambda: installation.kubectl("describe", "pods"), lambda text: "history in PostgreSQL" in text)
+    finally:
+        installation.kubectl("delete", "configmap/perdure-installation")
+        installation.delete_pod()
+
+
+def test_no_deletion_waits_for_an_operator_that_is_gone(installation, namespace):
+    namespace.apply(code(), task_queue(), deployment(), execution("gate", "Gate"), schedule("yearly", cron="@yearly"))
+    namespace.waiting_on("wfe/gate", "a signal")
+    assert not any(body["metadata"].get("finalizers") for body in namespace.all("perdure"))
+    with installation.stopped():
+        namespace.delete(wait=True)
