@@ -94,7 +94,7 @@ async def test_a_newer_format_is_left_alone(connect, path):
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("url", ["", "store.db", "sqlite://store.db", "sqlite:///:memory:", "mysql://me:secret@db/x"])
+@pytest.mark.parametrize("url", ["", "store.db", "sqlite://store.db", "sqlite:///", "mysql://me:secret@db/x"])
 async def test_a_bad_url_is_explained_and_not_repeated(url):
     with pytest.raises(StoreRefused, match="sqlite:///relative") as refusal:
         await open_store(url)

@@ -1,0 +1,76 @@
+"""A real server, whose certificate is for `localhost` and is its own authority."""
+
+import os
+import secrets
+import shutil
+import subprocess
+import tempfile
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+
+import asyncpg
+
+from bench.processes import find_program, free_ports
+
+_USER = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+
+
+@asynccontextmanager
+async def session(url):
+    connection = await asyncpg.connect(url)
+    try:
+        yield connection
+    finally:
+        await connection.close()
+
+
+async def fetch_value(url, query, *values):
+    async with session(url) as connection:
+        return await connection.fetchval(query, *values)
+
+
+class Postgresql:
+    def __init__(self, folder):
+        self.folder = folder
+        (self.port,) = free_ports(1)
+        self.admin_url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
+        self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync", "data")
+        self.certificate = self.make_certificate("data/server")
+
+    def make_certificate(self, stem):
+        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
+        name = ("-addext", "subjectAltName=DNS:localhost")
+        self._run("openssl", *request.split(), *name, "-keyout", f"{stem}.key", "-out", f"{stem}.crt")
+        return self.folder / f"{stem}.crt"
+
+    def start(self):
+        options = f"-p {self.port} -k {self.folder} -c listen_addresses=127.0.0.1 -c ssl=on"
+        self._run("pg_ctl", "start", "--pgdata=data", "--log=log", f"--options={options}")
+
+    def crash(self):
+        self._run("pg_ctl", "stop", "--pgdata=data", "--mode=immediate")
+
+    async def new_database(self):
+        """Its URL, as an owner with no other privilege."""
+        name = f"shop_{secrets.token_hex(4)}"
+        async with session(self.admin_url) as connection:
+            await connection.execute(f"CREATE ROLE {name} LOGIN")
+            await connection.execute(f"CREATE DATABASE {name} OWNER {name}")
+        return f"postgresql://{name}@127.0.0.1:{self.port}/{name}"
+
+    def _run(self, program, *arguments):
+        command = [find_program(program), *arguments]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, user=_USER, cwd=self.folder)
+
+
+@contextmanager
+def running_postgresql():
+    with tempfile.TemporaryDirectory() as folder:
+        if _USER:
+            shutil.chown(folder, _USER)
+        server = Postgresql(Path(folder))
+        server.start()
+        try:
+            yield server
+        finally:
+            server.crash()
