@@ -92,9 +92,12 @@ class ServiceClient:
         if (connection := self._connections.get(loop)) is None:
             for closed in filter(lambda other: other.is_closed(), list(self._connections)):
                 self._connections.pop(closed, None)
-            connection = self._connections[loop] = Connection(self._url, headers=self.config.headers, ssl=self._ssl)
+            connection = self._connections[loop] = self._new_connection()
             _all_connections.add(connection)
         return connection
+
+    def _new_connection(self) -> Connection:
+        return Connection(self._url, headers=self.config.headers, ssl=self._ssl)
 
     async def close(self) -> None:
         """Closes the running loop's connection. A later call opens it again."""
