@@ -49,10 +49,9 @@ class ConnectConfig:
         """An address without a scheme is encrypted if `tls` says so, or if there is a key to protect."""
         is_secure = bool(self.api_key if self.tls is None else self.tls)
         url = self.target_host if "://" in self.target_host else f"http{'s' * is_secure}://{self.target_host}"
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        if not _is_http_url(url):
             raise ValueError(f"{self.target_host!r} is no address of Perdure, which looks like http://127.0.0.1:8233.")
-        if self.tls and parts.scheme == "http":
+        if self.tls and urlsplit(url).scheme == "http":
             raise ValueError(f"TLS was asked for, but {url} is not an https address.")
         return url
 
@@ -147,6 +146,14 @@ class _Service:
 
         setattr(self, name, call)
         return call
+
+
+def _is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def _ssl_context(tls: bool | TLSConfig | ssl.SSLContext | None) -> ssl.SSLContext | None:
