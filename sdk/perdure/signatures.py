@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, get_args, get_origin, get_type_hints
 
 from temporalio.common import RawValue
@@ -17,7 +17,8 @@ class Signature:
     """Reads the annotations on first use, so that they may name what the module defines further down."""
 
     def __init__(self, fn: Callable[..., Any]) -> None:
-        self._fn = fn if inspect.isroutine(fn) else (fn if inspect.isclass(fn) else type(fn)).__call__
+        is_function = inspect.isroutine(fn) or inspect.iscoroutinefunction(fn) or isinstance(fn, partial)
+        self._fn = fn if is_function else (fn if inspect.isclass(fn) else type(fn)).__call__
         parameters = list(inspect.signature(self._fn).parameters.values())
         self.parameters = parameters[1:] if parameters and parameters[0].name == "self" else parameters
         self.is_async = inspect.iscoroutinefunction(self._fn)
@@ -25,10 +26,10 @@ class Signature:
     @cached_property
     def _hints(self) -> dict[str, Any]:
         try:
-            return get_type_hints(self._fn, include_extras=True)
+            return get_type_hints(getattr(self._fn, "func", self._fn), include_extras=True)
         except NameError as error:
             raise TypeError(
-                f"The annotations of {self._fn.__qualname__} are needed to decode its payloads, but {error}. "
+                f"The annotations of {name_of(self._fn)} are needed to decode its payloads, but {error}. "
                 "Import that name at the top of the module."
             ) from None
 

@@ -125,6 +125,14 @@ class Context:
         self.metric_meter = metric_meter
         self.cancelled = Latch()
 
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        token = current.set(self)
+        try:
+            yield
+        finally:
+            current.reset(token)
+
     async def run_async(self, fn: Callable[..., Awaitable[T]], *args: Any) -> T:
         """Runs an async activity in the current task, which `cancel` cancels."""
         token = current.set(self)

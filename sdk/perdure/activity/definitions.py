@@ -60,9 +60,20 @@ def defn(
     return mark if fn is None else mark(fn)
 
 
-def find_activity(candidate: object) -> ActivityDefinition | None:
-    found = getattr(candidate, _MARK, None)
-    return found if isinstance(found, ActivityDefinition) else None
+def find_activity(candidate: object, *, owner: type | None = None) -> ActivityDefinition | None:
+    """A method needs no decorator if it overrides one that has it, as in the implementation of an interface."""
+    if inspect.ismethod(candidate):
+        owner = type(candidate.__self__)
+    name = getattr(candidate, "__name__", "")
+    for each in (candidate, *(vars(base).get(name) for base in (owner.__mro__ if owner else ()))):
+        if isinstance(found := getattr(each, _MARK, None), ActivityDefinition):
+            return found
+    return None
+
+
+def activity_methods(cls: type) -> list[str]:
+    members = inspect.getmembers(cls, inspect.isroutine)
+    return [name for name, member in members if find_activity(member, owner=cls)]
 
 
 def activity_definition(fn: object) -> ActivityDefinition:
@@ -72,4 +83,6 @@ def activity_definition(fn: object) -> ActivityDefinition:
 
 
 def activity_target(activity: str | Callable[..., Any]) -> Target:
-    return Target(activity) if isinstance(activity, str) else activity_definition(activity).target
+    if isinstance(activity, str):
+        return Target(activity)
+    return (getattr(activity, _MARK, None) or activity_definition(activity)).target

@@ -101,7 +101,7 @@ def defn(
 
 def run(fn: AsyncT) -> AsyncT:
     """Marks the method that a run executes. Its result is the run's result."""
-    if not inspect.iscoroutinefunction(fn):
+    if not Signature(fn).is_async:
         raise ValueError(f"@workflow.run needs an async function, and {name_of(fn)} is not one.")
     setattr(fn, _ROLE, "run")
     return fn

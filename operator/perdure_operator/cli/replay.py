@@ -1,0 +1,121 @@
+"""`perdure replay`."""
+
+import asyncio
+import json
+import traceback
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+import click
+from google.protobuf.json_format import ParseError
+
+from perdure.client import Client, WorkflowHistory
+from perdure.converter import DataConverter
+from perdure.service import RPCError
+from perdure.worker import Interceptor, Replayer, discovery
+from perdure.workflow import NondeterminismError
+from perdure.workflow.definitions import workflow_definition
+from perdure_operator.cli import loading
+
+Histories = AsyncIterator[tuple[str, WorkflowHistory]]  # Each with what to call it.
+
+
+@click.command()
+@click.argument("modules", nargs=-1, required=True)
+@click.option(
+    "--history",
+    "paths",
+    type=click.Path(exists=True, path_type=Path),
+    multiple=True,
+    help="A history in JSON, or a folder of them. Repeat it for more. Without it, runs are read from the server.",
+)
+@click.option("--query", help="A list filter. [default: the open runs of the workflows in MODULES]")
+@click.option("--limit", type=click.IntRange(min=1), help="The most runs to read from the server.")
+@loading.address_option
+@loading.namespace_option
+@loading.data_converter_option
+@loading.interceptors_option
+def replay(
+    modules: tuple[str, ...],
+    paths: tuple[Path, ...],
+    query: str | None,
+    limit: int | None,
+    address: str | None,
+    namespace: str | None,
+    data_converter: DataConverter,
+    interceptors: tuple[Interceptor, ...],
+) -> None:
+    """Check the workflows in MODULES against recorded runs. Exits with 1 if any would be stranded."""
+    if paths and query is not None:
+        raise click.UsageError("--query chooses runs on a server, so it cannot go with --history.")
+    workflows = discovery.workflows_in([loading.load_module(name) for name in modules])
+    if not workflows:
+        raise click.UsageError(f"Nothing in {', '.join(modules)} has perdure's @workflow.defn.")
+
+    async def main() -> bool:
+        client = await Client.connect(address, namespace=namespace, lazy=bool(paths))
+        replayer = Replayer(
+            workflows=workflows, namespace=client.namespace, data_converter=data_converter, interceptors=interceptors
+        )
+        chosen = _open_runs_of(workflows) if query is None else query
+        return await _check(replayer, _from_files(paths) if paths else _from_server(client, chosen, limit))
+
+    try:
+        is_compatible = asyncio.run(main())
+    except (RPCError, ValueError) as error:
+        raise _CannotCheck(str(error)) from error
+    raise SystemExit(0 if is_compatible else 1)
+
+
+class _CannotCheck(click.ClickException):
+    exit_code = 2
+
+
+async def _check(replayer: Replayer, histories: Histories) -> bool:
+    total = failed = 0
+    async for label, history in histories:
+        total += 1
+        result = await replayer.replay_workflow(history, raise_on_replay_failure=False)
+        if error := result.replay_failure:
+            failed += 1
+            is_explained = isinstance(error, NondeterminismError)
+            click.echo(f"FAILED {label}: {error if is_explained else ''.join(traceback.format_exception(error))}")
+        for change in result.changed_arguments:
+            click.echo(f"CHANGED {label}: {change}")
+    click.echo(f"{total} replayed, {failed} failed.")
+    return not failed
+
+
+def _open_runs_of(workflows: Sequence[type]) -> str:
+    names = [workflow_definition(each).name for each in workflows]
+    if None in names:
+        return "ExecutionStatus = 'Running'"
+    quoted = ", ".join(json.dumps(name, ensure_ascii=False) for name in names)
+    return f"ExecutionStatus = 'Running' AND WorkflowType IN ({quoted})"
+
+
+async def _from_server(client: Client, query: str, limit: int | None) -> Histories:
+    async for run in client.list_workflows(query, limit=limit):
+        yield repr(run.id), await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
+
+
+async def _from_files(paths: Sequence[Path]) -> Histories:
+    for path in paths:
+        files = sorted(each for each in path.rglob("*") if each.suffix.lower() == ".json") if path.is_dir() else [path]
+        if not files:
+            raise ValueError(f"{path} holds no .json file.")
+        for file in files:
+            yield str(file), _read(file)
+
+
+def _read(file: Path) -> WorkflowHistory:
+    try:
+        document = json.loads(file.read_bytes())  # From bytes it reads UTF-16 too, which PowerShell's `>` writes.
+        if not isinstance(document, dict):
+            raise ValueError("it is not a JSON object")
+        events = WorkflowHistory.from_json(file.stem, document).events
+        if not (events and events[0].HasField("workflow_execution_started_event_attributes")):
+            raise ValueError("it does not begin with the start of a workflow")
+    except (OSError, ValueError, TypeError, ParseError, RecursionError) as error:
+        raise ValueError(f"{file} is not a workflow history: {error}") from error
+    return WorkflowHistory(events[0].workflow_execution_started_event_attributes.workflow_id or file.stem, events)

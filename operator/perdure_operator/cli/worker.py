@@ -1,0 +1,89 @@
+"""`perdure worker`."""
+
+import asyncio
+import logging
+import os
+from datetime import timedelta
+from typing import Any
+
+import click
+import msgspec
+
+from perdure.client import Client
+from perdure.converter import DataConverter
+from perdure.service import RPCError
+from perdure.worker import Worker, discovery
+from perdure_operator.cli import loading, serving
+
+logger = logging.getLogger("perdure.worker")
+
+_SLOTS = click.IntRange(min=1)
+
+
+@click.command()
+@click.argument("modules", nargs=-1, required=True)
+@click.option("--task-queue", "queues", multiple=True, help="Repeat it for more. In a pod it can be left out.")
+@loading.address_option
+@loading.namespace_option
+@loading.data_converter_option
+@loading.interceptors_option
+@click.option("--max-concurrent-activities", type=_SLOTS, default=100, show_default=True, help="For each queue.")
+@click.option("--max-concurrent-workflow-tasks", type=_SLOTS, default=100, show_default=True, help="For each queue.")
+@click.option("--max-cached-workflows", type=click.IntRange(min=0), default=1000, show_default=True)
+@click.option(
+    "--grace-seconds",
+    type=click.FloatRange(min=0, max=365 * 86400),
+    default=25,
+    show_default=True,
+    help="How long activities may go on after SIGTERM before they are cancelled.",
+)
+def worker(
+    modules: tuple[str, ...],
+    queues: tuple[str, ...],
+    address: str | None,
+    namespace: str | None,
+    data_converter: DataConverter,
+    grace_seconds: float,
+    **options: Any,
+) -> None:
+    """Serve the workflows and activities that MODULES define."""
+    task_queues = list(queues) or _queues_of_the_pod()
+    loaded = [loading.load_module(name) for name in modules]
+
+    async def main(stop: asyncio.Event) -> None:
+        try:
+            workflows, activities = discovery.workflows_in(loaded), discovery.activities_in(loaded)
+            if not (workflows or activities):
+                raise ValueError(f"Nothing in {', '.join(modules)} has perdure's @workflow.defn or @activity.defn.")
+            # Lazily, so that a worker may start before its server.
+            client = await Client.connect(address, namespace=namespace, data_converter=data_converter, lazy=True)
+            serving_worker = Worker(
+                client,
+                task_queue=task_queues,
+                workflows=workflows,
+                activities=activities,
+                graceful_shutdown_timeout=timedelta(seconds=grace_seconds),
+                **options,
+            )
+        except (TypeError, ValueError) as error:
+            raise click.ClickException(str(error)) from error
+        try:
+            async with serving_worker:
+                logger.info("Serving %s in %s at %s", ", ".join(task_queues), client.namespace, client.connection.url)
+                await stop.wait()
+                logger.info("Finishing the tasks in hand")
+        except RPCError as error:
+            raise click.ClickException(error.message) from error
+        finally:
+            await client.close()
+
+    serving.run(main)
+
+
+def _queues_of_the_pod() -> list[str]:
+    if not (listed := os.environ.get("PERDURE_TASK_QUEUES")):
+        raise click.UsageError("Name a queue with --task-queue.")
+    try:
+        return msgspec.json.decode(listed, type=list[str])
+    except msgspec.DecodeError as error:
+        raise click.UsageError(f'PERDURE_TASK_QUEUES must be a JSON list like ["orders"]: {error}.') from None

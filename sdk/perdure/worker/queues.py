@@ -1,0 +1,34 @@
+"""What serving a task queue takes, for either kind of task: an offer of slots, and an asyncio task for each job."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextvars import copy_context
+from typing import Any
+
+from perdure.stream.connection import Offer
+
+logger = logging.getLogger("perdure.worker")
+
+
+class QueueServer:
+    offer: Offer[Any]
+
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._context = copy_context()  # That of whoever runs the worker, and not the connection's.
+        self._jobs: dict[object, asyncio.Task[None]] = {}
+
+    def spawn(self, key: object, job: Coroutine[Any, Any, None]) -> None:
+        """The job calls `finish` last, which spares the loop a callback."""
+        self._jobs[key] = self.loop.create_task(job, context=self._context.copy())
+
+    def finish(self, key: object) -> None:
+        del self._jobs[key]
+
+    async def drain(self) -> None:
+        """Takes no more tasks, and returns when those in hand have been reported."""
+        self.offer.withdraw()
+        await asyncio.wait([self.offer.ended])
+        while jobs := [job for job in self._jobs.values() if not job.done()]:
+            await asyncio.wait(jobs)

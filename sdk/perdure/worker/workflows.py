@@ -1,0 +1,82 @@
+"""Serves a queue's workflow tasks and queries. Those of one run are worked on one at a time, in order."""
+
+import asyncio
+from collections import deque
+from datetime import timedelta
+from uuid import uuid4
+
+import temporalio.api.workflowservice.v1 as api
+from temporalio.api.enums.v1 import TaskQueueKind
+from temporalio.api.taskqueue.v1 import StickyExecutionAttributes, TaskQueue
+
+from perdure.worker import settings
+from perdure.worker.attempts import Workshop
+from perdure.worker.cache import RunCache
+from perdure.worker.queues import QueueServer, logger
+from perdure.worker.workflow_tasks import Desk, WorkflowTask
+from perdure.workflow.runtime.host import Host
+
+_STICKY_TIMEOUT = timedelta(seconds=10)
+
+
+class WorkflowServer(QueueServer):
+    def __init__(
+        self, host: Host, cache: RunCache, shop: Workshop, task_queue: str, options: settings.WorkerOptions
+    ) -> None:
+        super().__init__()
+        self._waiting: dict[str, deque[api.PollWorkflowTaskQueueResponse]] = {}  # By run id.
+        deployment = settings.deployment_options(options)
+        completion = api.RespondWorkflowTaskCompletedRequest(
+            namespace=host.namespace, identity=shop.identity, deployment_options=deployment
+        )
+        if build_id := options.get("build_id"):
+            completion.worker_version_stamp.build_id = build_id
+        queue = TaskQueue(name=task_queue)
+        if cache.capacity:
+            queue = TaskQueue(name=uuid4().hex, kind=TaskQueueKind.TASK_QUEUE_KIND_STICKY, normal_name=task_queue)
+            sticky = StickyExecutionAttributes(worker_task_queue=queue)
+            timeout = options.get("sticky_queue_schedule_to_start_timeout", _STICKY_TIMEOUT)
+            sticky.schedule_to_start_timeout.FromTimedelta(timeout)
+            completion.sticky_attributes.CopyFrom(sticky)
+        config = options.get("deployment_config")
+        is_versioned = config is not None and config.use_worker_versioning
+        self._desk = Desk(
+            host=host,
+            cache=cache,
+            shop=shop,
+            connection=shop.client.connection,
+            local_slots=asyncio.Semaphore(settings.slots(options.get("max_concurrent_local_activities"))),
+            blank_completion=completion.SerializeToString(),
+            default_behavior=config.default_versioning_behavior if config and is_versioned else None,
+            free_slot=lambda: self.offer.grant(),
+        )
+        self.offer = self._desk.connection.offer(
+            "PollWorkflowTaskQueue",
+            api.PollWorkflowTaskQueueRequest(
+                namespace=host.namespace, identity=shop.identity, task_queue=queue, deployment_options=deployment
+            ),
+            api.PollWorkflowTaskQueueResponse,
+            self._take,
+            slots=settings.slots(options.get("max_concurrent_workflow_tasks")),
+        )
+
+    def _take(self, task: api.PollWorkflowTaskQueueResponse) -> None:
+        run_id = task.workflow_execution.run_id
+        if run_id in self._jobs:
+            self._waiting.setdefault(run_id, deque()).append(task)
+        else:
+            self.spawn(run_id, self._serve(run_id, task))
+
+    async def _serve(self, run_id: str, task: api.PollWorkflowTaskQueueResponse) -> None:
+        try:
+            while True:
+                try:
+                    await WorkflowTask(self._desk, run_id, task).serve()
+                except Exception:
+                    logger.exception("Could not report on a task of %r", task.workflow_execution.workflow_id)
+                if not (waiting := self._waiting.get(run_id)):
+                    return
+                task = waiting.popleft()
+        finally:
+            self._waiting.pop(run_id, None)
+            self.finish(run_id)

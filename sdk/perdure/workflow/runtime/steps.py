@@ -1,0 +1,55 @@
+"""A step is a command that the code issued, on its way to becoming an event."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from google.protobuf.duration_pb2 import Duration
+from temporalio.api.command.v1 import Command
+from temporalio.api.common.v1 import Header, Payload, Payloads
+from temporalio.api.history.v1 import HistoryEvent
+
+from perdure.workflow.runtime.current import Place
+
+if TYPE_CHECKING:
+    from perdure.workflow.runtime.run import Run
+
+UNMATCHED = 0  # In place of an event type, for a command that a replay finds by its content and not by its position.
+
+
+class Waiter:
+    """Waits for what comes of a step. Code never runs between the sending of a command and its event."""
+
+    event_id = 0  # Zero until the step is recorded.
+    is_withdrawn = False  # Cancelled before it was sent, so it never will be.
+
+    def settle(self, run: Run, event: HistoryEvent) -> None:
+        raise NotImplementedError
+
+
+@dataclass(slots=True)
+class Step:
+    command: Command
+    recorded_as: int  # An event type.
+    name: str = ""
+    waiter: Waiter | None = None
+    input: Payloads | None = None  # Of a step that gets a result.
+    place: Place | None = None
+    is_replayed: bool = False
+
+
+def write_duration(duration: timedelta | None, into: Duration) -> None:
+    if duration:
+        into.FromTimedelta(duration)
+
+
+def read_duration(duration: Duration) -> timedelta | None:
+    return duration.ToTimedelta() or None
+
+
+def write_headers(headers: Mapping[str, Payload], into: Header) -> None:
+    for name, payload in headers.items():
+        into.fields[name].CopyFrom(payload)

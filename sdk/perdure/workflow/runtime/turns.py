@@ -1,0 +1,109 @@
+"""A turn: the worker's thread becomes a run's own, with that run's loop, until its code waits.
+
+A watchdog thread interrupts a turn that lasts too long, so that code which spins cannot stop the worker for good.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from perdure.activity.threads import raise_in_thread
+from perdure.workflow.errors import DeadlockError
+from perdure.workflow.runtime.current import at, place_of, this_thread
+from perdure.workflow.runtime.loop import logger
+
+if TYPE_CHECKING:
+    from perdure.workflow.runtime.run import Run
+
+_TICK_SECONDS = 0.1
+
+
+class _Interruption(BaseException):
+    """Unwinds the code that spins. The error that explains it is the loop's fault."""
+
+
+def take_turn(run: Run, work: Callable[..., object], *args: Any) -> None:
+    loop, thread_id = run.loop, threading.get_ident()
+    outer_loop = asyncio._get_running_loop()
+    # From Python 3.14 a thread has one current task, whatever its loop.
+    if outer_task := outer_loop and asyncio.current_task(outer_loop):
+        asyncio._leave_task(outer_task.get_loop(), outer_task)
+    outer_hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, loop.finalize_generator)
+    asyncio._set_running_loop(loop)
+    run.turn_count += 1
+    this_thread.run, this_thread.is_guarded = run, run.is_guarded
+    try:
+        try:
+            _watchdog.turns[thread_id] = run
+            run.context.run(work, *args)
+        finally:
+            _watchdog.release(thread_id)
+    except _Interruption:
+        _watchdog.release(thread_id)  # It may have struck during the first try.
+    finally:
+        this_thread.run, this_thread.is_guarded = None, False
+        asyncio._set_running_loop(outer_loop)
+        sys.set_asyncgen_hooks(*outer_hooks)
+        if outer_task:
+            asyncio._enter_task(outer_task.get_loop(), outer_task)
+    if loop.fault:
+        raise loop.fault
+
+
+class _Watchdog:
+    """Counts its own ticks and reads no clock, so a process that was frozen or starved is not taken for spinning."""
+
+    def __init__(self) -> None:
+        self.turns: dict[int, Run] = {}  # By thread.
+        self._lock = threading.Lock()
+        self._struck: set[int] = set()
+        self._is_started = False
+
+    def start(self) -> None:
+        with self._lock:
+            if not self._is_started:
+                self._is_started = True
+                threading.Thread(target=self._watch, name="perdure watchdog", daemon=True).start()
+
+    def release(self, thread_id: int) -> None:
+        with self._lock:
+            self.turns.pop(thread_id, None)
+            if thread_id in self._struck:
+                raise_in_thread(thread_id, None)
+                self._struck.discard(thread_id)
+
+    def _watch(self) -> None:
+        ticks: dict[tuple[int, str, int], int] = {}
+        while True:
+            time.sleep(_TICK_SECONDS)
+            with self._lock:
+                turns = {(thread, run.run_id, run.turn_count): run for thread, run in self.turns.copy().items()}
+                ticks = {turn: ticks.get(turn, 0) + 1 for turn in turns}
+                for turn, run in turns.items():
+                    if (limit := run.host.deadlock_seconds) and ticks[turn] * _TICK_SECONDS > limit:
+                        self._strike(turn[0], run, limit)
+
+    def _strike(self, thread_id: int, run: Run, limit: float) -> None:
+        """Strikes at every tick, since the code may catch anything."""
+        if thread_id not in self._struck:
+            self._struck.add(thread_id)
+            place = place_of(sys._current_frames().get(thread_id))
+            run.loop.fault = DeadlockError(
+                f"Potential deadlock: the code of {run} went {limit:g} s without waiting for anything{at(place)}. "
+                "Wait with workflow.sleep or workflow.wait_condition, and do long work in an activity."
+            )
+            # A call into C cannot be interrupted, and then this line is the only sign.
+            logger.warning("Interrupting %s%s", run, at(place))
+        raise_in_thread(thread_id, _Interruption)
+
+
+_watchdog = _Watchdog()
+start_watchdog = _watchdog.start
+os.register_at_fork(after_in_child=_watchdog.__init__)  # type: ignore[misc]
