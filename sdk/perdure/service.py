@@ -11,7 +11,7 @@ from datetime import timedelta
 from types import ModuleType
 from typing import Any, Self, cast
 from urllib.parse import urlsplit
-from weakref import WeakSet
+from weakref import WeakSet, finalize
 
 import temporalio.api.operatorservice.v1 as operator_messages
 import temporalio.api.workflowservice.v1 as workflow_messages
@@ -73,6 +73,7 @@ class ServiceClient:
         self._url = config.url
         self._ssl = _ssl_context(config.tls)
         self._connections: dict[asyncio.AbstractEventLoop, Connection] = {}
+        finalize(self, _release, self._connections)
         # They have the methods of temporalio's classes, so borrowing those gives every call its types.
         self.workflow_service = cast(WorkflowService, _Service(self, workflow_messages))
         self.operator_service = cast(OperatorService, _Service(self, operator_messages))
@@ -146,6 +147,13 @@ class _Service:
 
         setattr(self, name, call)
         return call
+
+
+def _release(connections: dict[asyncio.AbstractEventLoop, Connection]) -> None:
+    """Without this, code that connects for each request would run out of sockets."""
+    for connection in connections.values():
+        if connection in _all_connections:
+            connection.release()
 
 
 def _is_http_url(url: str) -> bool:

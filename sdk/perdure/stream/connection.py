@@ -8,6 +8,7 @@ import itertools
 import logging
 import random
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from contextvars import Context
 from ssl import SSLContext
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -125,6 +126,7 @@ class Connection:
         self._keeper: asyncio.Task[None] | None = None
         self._openers: list[asyncio.Future[None]] = []
         self._losses = 0
+        self._is_released = False
         self.is_connected = False
 
     async def open(self) -> None:
@@ -138,6 +140,16 @@ class Connection:
         if keeper := self._keeper:
             keeper.cancel()
             await asyncio.wait([keeper])
+
+    def release(self) -> None:
+        """Hangs up unless a call or an offer is open. Any thread may do this."""
+
+        def tell_writer() -> None:
+            self._is_released = True
+            self._outbox_filled.set()
+
+        with suppress(RuntimeError):  # The loop has closed.
+            self.loop.call_soon_threadsafe(tell_writer)
 
     def call(
         self, method: str, request: Message, response_type: type[ResponseT], *, timeout: float | None = None
@@ -260,6 +272,10 @@ class Connection:
         while not socket.closed:
             await self._outbox_filled.wait()
             self._outbox_filled.clear()
+            if self._is_released and not (self._calls or self._offers):
+                self._is_released = False
+                await socket.close()
+                return
             messages, self._outbox = self._outbox, []
             self._grants.clear()
             try:

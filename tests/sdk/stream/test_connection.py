@@ -1,6 +1,7 @@
 """The connection against a server that does only what the test says."""
 
 import asyncio
+import gc
 import socket
 
 import pytest
@@ -20,6 +21,7 @@ class Puppet:
     def __init__(self):
         self.frames = asyncio.Queue()
         self.http_status = None
+        self.hung_up = asyncio.Event()
 
     async def accept(self, request):
         self.headers = request.headers
@@ -29,6 +31,7 @@ class Puppet:
         await stream.prepare(request)
         async for frame in stream:
             self.frames.put_nowait(frames.decode_outbound(frame.data))
+        self.hung_up.set()
         return stream
 
     async def reply(self, message, name):
@@ -147,6 +150,17 @@ async def test_closing_fails_open_calls_and_a_later_call_connects_again(puppet, 
     later = ask(connection)
     await puppet.reply(*await puppet.frames.get(), "back")
     assert (await later).name == "back"
+
+
+async def test_a_client_that_nobody_holds_hangs_up(puppet):
+    connection = (await Client.connect(puppet.url)).connection
+    gc.collect()
+    await puppet.hung_up.wait()
+
+    later = ask(connection)
+    await puppet.reply(*await puppet.frames.get(), "back")
+    assert (await later).name == "back"
+    await connection.close()
 
 
 async def test_an_offer_stands_again_with_the_slots_that_are_still_free(puppet, connection):
