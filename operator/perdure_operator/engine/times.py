@@ -25,6 +25,14 @@ def as_duration(value: int) -> Duration:
     return duration
 
 
+def set_duration(duration: Duration, value: int) -> None:
+    duration.seconds, duration.nanos = divmod(value, SECOND)
+
+
+def instant(timestamp: Timestamp) -> int:
+    return timestamp.seconds * SECOND + timestamp.nanos
+
+
 def as_timestamp(instant: int) -> Timestamp:
     return Timestamp(seconds=instant // SECOND, nanos=instant % SECOND)
 

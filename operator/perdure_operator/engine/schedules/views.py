@@ -1,8 +1,6 @@
 """A schedule as callers see it, and the requests that it makes of workflows."""
 
-import json
-
-from temporalio.api.common.v1 import Payload, WorkflowExecution
+from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import ScheduleOverlapPolicy
 from temporalio.api.schedule.v1 import (
     ScheduleActionResult,
@@ -16,6 +14,7 @@ from temporalio.api.workflowservice.v1 import DescribeScheduleResponse, StartWor
 from perdure_operator.engine.schedules import actions
 from perdure_operator.engine.schedules.requests import conflict_token
 from perdure_operator.engine.schedules.state import Action, Schedule
+from perdure_operator.engine.search_attributes import DATETIME, KEYWORD, as_payload
 from perdure_operator.engine.times import as_timestamp
 
 DESCRIBED_TIMES = 10
@@ -101,19 +100,14 @@ def start_request(schedule: Schedule, action: Action, namespace: str) -> StartWo
             getattr(request, field.name).CopyFrom(value)
     request.workflow_id = action.workflow_id
     attributes = request.search_attributes.indexed_fields
-    attributes["TemporalScheduledById"].CopyFrom(_attribute("Keyword", schedule.definition.schedule_id))
-    attributes["TemporalScheduledStartTime"].CopyFrom(_attribute("Datetime", actions.rfc3339(action.slot.nominal)))
+    attributes["TemporalScheduledById"].CopyFrom(as_payload(schedule.definition.schedule_id, KEYWORD))
+    attributes["TemporalScheduledStartTime"].CopyFrom(as_payload(actions.rfc3339(action.slot.nominal), DATETIME))
     if action.overlap != ScheduleOverlapPolicy.SCHEDULE_OVERLAP_POLICY_ALLOW_ALL:
         if schedule.outcome.result:
             request.last_completion_result.ParseFromString(schedule.outcome.result)
         if schedule.outcome.failure:
             request.continued_failure.ParseFromString(schedule.outcome.failure)
     return request
-
-
-def _attribute(kind: str, value: str) -> Payload:
-    data = json.dumps(value, ensure_ascii=False).encode()
-    return Payload(metadata={"encoding": b"json/plain", "type": kind.encode()}, data=data)
 
 
 def _execution(action: Action) -> WorkflowExecution:

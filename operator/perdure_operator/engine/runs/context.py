@@ -1,0 +1,38 @@
+"""All that the rules know of the world outside a run, and where they leave what concerns more than that run."""
+
+from collections.abc import Callable
+
+from google.protobuf.timestamp_pb2 import Timestamp
+from temporalio.api.enums.v1 import EventType
+from temporalio.api.history.v1 import HistoryEvent
+
+from perdure_operator.engine.limits import Limits
+from perdure_operator.engine.routing import Routing
+from perdure_operator.engine.runs.state import Run
+from perdure_operator.engine.search_attributes import Type
+from perdure_operator.engine.times import as_timestamp
+
+
+class Context:
+    def __init__(
+        self, namespace: str, limits: Limits, new_id: Callable[[], str], is_polled: Callable[[str], bool]
+    ) -> None:
+        self.namespace = namespace
+        self.limits = limits
+        self.new_id = new_id
+        self.is_polled = is_polled  # Whether a sticky queue's worker is still there.
+        self.search_attributes: dict[str, Type] = {}
+        self.routing = Routing()
+        self.now = 0
+        self.timestamp = Timestamp()
+
+        self.new_runs: list[Run] = []
+        self.receipts: list[tuple[Run, str]] = []  # Requests that took effect, and must not do so again.
+
+    def advance(self, now: int) -> None:
+        """Time never runs backwards here, whatever the machine's clock does."""
+        self.now = max(now, self.now + 1)
+        self.timestamp = as_timestamp(self.now)
+
+    def event(self, event_type: EventType.ValueType) -> HistoryEvent:
+        return HistoryEvent(event_type=event_type, event_time=self.timestamp)

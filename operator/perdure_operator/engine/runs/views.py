@@ -1,0 +1,126 @@
+"""A run as lists and DescribeWorkflowExecution show it."""
+
+from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState
+from temporalio.api.workflow.v1 import PendingActivityInfo, PendingChildExecutionInfo, WorkflowExecutionInfo
+from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
+
+from perdure_operator.engine.messages import carry
+from perdure_operator.engine.routing import version_message
+from perdure_operator.engine.runs import activities, activity_controls, children, priorities, signals
+from perdure_operator.engine.runs.state import Activity, Run
+from perdure_operator.engine.times import NEVER, as_duration, as_timestamp
+
+
+def summary(run: Run) -> WorkflowExecutionInfo:
+    """Needs only the header and the labels."""
+    info = WorkflowExecutionInfo(
+        execution=signals.execution_of(run),
+        start_time=as_timestamp(run.start_time),
+        execution_time=as_timestamp(run.execution_time),
+        status=run.status,
+        task_queue=run.task_queue,
+        first_run_id=run.first_run_id,
+        history_length=run.next_event_id - 1,
+        history_size_bytes=run.history_bytes,
+        state_transition_count=run.transitions,
+        memo=run.labels.memo,
+        search_attributes=run.labels.search_attributes,
+    )
+    info.type.name = run.workflow_type
+    info.root_execution.workflow_id, info.root_execution.run_id = run.root or (run.workflow_id, run.run_id)
+    if run.parent:
+        info.parent_execution.workflow_id, info.parent_execution.run_id = run.parent
+    if not run.is_open:
+        info.close_time.CopyFrom(as_timestamp(run.close_time))
+        info.execution_duration.CopyFrom(as_duration(run.close_time - run.execution_time))
+    if run.version:
+        versioning = info.versioning_info
+        versioning.behavior, versioning.version = run.behavior, run.version
+        versioning.deployment_version.CopyFrom(version_message(run.version))
+        info.worker_deployment_name = versioning.deployment_version.deployment_name
+    if run.override is not None:
+        info.versioning_info.versioning_override.CopyFrom(run.override)
+    return info
+
+
+def describe(run: Run) -> DescribeWorkflowExecutionResponse:
+    started = run.started
+    response = DescribeWorkflowExecutionResponse(
+        workflow_execution_info=summary(run),
+        pending_activities=[_pending_activity(run, activity) for activity in run.activities.values()],
+    )
+    response.workflow_execution_info.priority.CopyFrom(started.priority)
+    config = response.execution_config
+    carry(started, config)
+    config.default_workflow_task_timeout.CopyFrom(started.workflow_task_timeout)
+    if run.sources[1].HasField("user_metadata"):
+        config.user_metadata.CopyFrom(run.sources[1].user_metadata)
+
+    extended = response.workflow_extended_info
+    extended.cancel_requested, extended.reset_run_id = run.cancel_requested, run.reset_run_id
+    extended.original_start_time.CopyFrom(run.sources[1].event_time)
+    if started.HasField("workflow_execution_expiration_time"):
+        extended.execution_expiration_time.CopyFrom(started.workflow_execution_expiration_time)
+    if run.expires_at != NEVER:
+        extended.run_expiration_time.CopyFrom(as_timestamp(run.expires_at))
+
+    for child in run.children.values():
+        request = children.initiated(run, child)
+        info = PendingChildExecutionInfo(
+            run_id=child.run_id, workflow_type_name=request.workflow_type.name, initiated_id=child.id
+        )
+        carry(request, info)
+        response.pending_children.append(info)
+    if task := run.task:
+        pending = response.pending_workflow_task
+        pending.state, pending.attempt = PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED, task.attempt
+        pending.scheduled_time.CopyFrom(as_timestamp(task.scheduled_at))
+        pending.original_scheduled_time.CopyFrom(as_timestamp(task.heartbeating_since or task.scheduled_at))
+        if task.started_id:
+            pending.state = PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_STARTED
+            pending.started_time.CopyFrom(as_timestamp(task.started_at))
+    return response
+
+
+def _pending_activity(run: Run, activity: Activity) -> PendingActivityInfo:
+    scheduled = activities.scheduled(run, activity)
+    info = PendingActivityInfo(
+        activity_id=activity.activity_id,
+        activity_type=scheduled.activity_type,
+        state=_state(activity),
+        attempt=activity.attempt,
+        maximum_attempts=activities.policy(run, activity).maximum_attempts,
+        heartbeat_details=activity.heartbeat_details,
+        last_failure=activity.last_failure,
+        last_worker_identity=activity.worker,
+        paused=activity.pause is not None,
+        pause_info=activity.pause,
+        priority=priorities.inherit(run.started.priority, scheduled.priority),
+        activity_options=activity_controls.options_of(run, activity),
+    )
+    instants = {
+        "scheduled_time": activity.ready_at,
+        "last_started_time": activity.started_at or activity.last_started_at,
+        "last_heartbeat_time": activity.heartbeat_at,
+        "last_attempt_complete_time": activity.last_ended_at,
+        "next_attempt_schedule_time": activity.backing_off and activity.ready_at,
+        "expiration_time": activity.schedule_to_close and activity.scheduled_at + activity.schedule_to_close,
+    }
+    for name, instant in instants.items():
+        if instant:
+            getattr(info, name).CopyFrom(as_timestamp(instant))
+    if activity.backing_off and activity.last_ended_at:
+        info.current_retry_interval.CopyFrom(as_duration(activity.ready_at - activity.last_ended_at))
+    return info
+
+
+def _state(activity: Activity) -> PendingActivityState.ValueType:
+    if activity.cancel_requested_id:
+        return PendingActivityState.PENDING_ACTIVITY_STATE_CANCEL_REQUESTED
+    if activity.pause is not None:
+        if activity.started_at:
+            return PendingActivityState.PENDING_ACTIVITY_STATE_PAUSE_REQUESTED
+        return PendingActivityState.PENDING_ACTIVITY_STATE_PAUSED
+    if activity.started_at:
+        return PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+    return PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
