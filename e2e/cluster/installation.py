@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
 from e2e.cluster.kubectl import Namespace, eventually, run
@@ -60,10 +60,10 @@ class Installation(Namespace):
     @asynccontextmanager
     async def client(self, namespace):
         command = ["kubectl", "--namespace", self.name, "port-forward", "service/perdure", ":8233"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as forwarder:
-            try:
-                address = re.search(r"127\.0\.0\.1:\d+", forwarder.stdout.readline())[0]
-                async with aclosing(await Client.connect(f"http://{address}", namespace=namespace.name)) as client:
-                    yield client
-            finally:
-                forwarder.terminate()
+        async with AsyncExitStack() as stack:
+            forwarder = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+            stack.callback(forwarder.terminate)
+            address = re.search(r"127\.0\.0\.1:\d+", forwarder.stdout.readline())[0]
+            client = await Client.connect(f"http://{address}", namespace=namespace.name)
+            stack.push_async_callback(client.close)
+            yield client

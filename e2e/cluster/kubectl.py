@@ -48,7 +48,7 @@ class Namespace:
         return run("kubectl", "--namespace", self.name, *arguments, stdin=stdin)
 
     def apply(self, *objects):
-        self.kubectl("apply", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+        self.kubectl("apply", "-f", "-", stdin="\n".join(map(json.dumps, objects)))
 
     def patch(self, name, **spec):
         self.kubectl("patch", name, "--type=merge", "--patch", json.dumps({"spec": spec}))

@@ -63,6 +63,8 @@ async def _supervise(service_url: str, addresses: Addresses) -> None:
             logger.exception("The controllers failed, and start afresh")
         if this_task.cancelling():  # kopf swallows the cancellation.
             return
+        for leftover in asyncio.all_tasks() - {this_task}:  # When one of kopf's watches fails, the others live on.
+            leftover.cancel()
         await asyncio.sleep(_RESTART_SECONDS)
 
 

@@ -162,12 +162,15 @@ class Kube:
         except (aiohttp.ClientError, OSError) as error:
             raise KubeError(f"The API server did not answer {method} {path}: {error!r}") from error
         if response.status >= HTTPStatus.BAD_REQUEST:
-            raise KubeError(_explanation(data), response.status)
+            raise _refusal(data, response.status)
         return msgspec.json.decode(data, type=Body)
 
 
-def _explanation(refusal: bytes) -> str:
+def _refusal(data: bytes, status: int) -> KubeError:
     try:
-        return str(msgspec.json.decode(refusal)["message"])
-    except (msgspec.DecodeError, KeyError):  # Throttling and unknown paths are answered in plain text.
-        return refusal.decode(errors="replace").strip()
+        refusal = msgspec.json.decode(data, type=Body)
+    except msgspec.DecodeError:  # Throttling and unknown paths are answered in plain text.
+        return KubeError(data.decode(errors="replace").strip(), status)
+    if any(cause.get("reason") == "NamespaceTerminating" for cause in refusal.get("details", {}).get("causes", ())):
+        status = HTTPStatus.NOT_FOUND  # As it will be in a moment.
+    return KubeError(refusal.get("message", f"HTTP {status}"), status)

@@ -1,6 +1,7 @@
 """Keeps caches fresh with kopf, which only watches: its other handlers add finalizers and copy specs to annotations."""
 
 import asyncio
+import logging
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -11,13 +12,15 @@ from perdure_operator.controllers.kube.cache import Cache
 from perdure_operator.controllers.kube.client import PAGE_SIZE, REQUEST_SECONDS, Body, Kind, Kube
 from perdure_operator.controllers.reconciler import Reconciler
 
+_IDENTITY: Any = "perdure"  # Left to find its own, kopf fails for a user who is not in /etc/passwd.
 _SETTLING_SECONDS = 5.0  # For the watch to be running by the time of a sweep.
 _SWEEP_SECONDS = 300.0
-_WATCH_SECONDS = 300.0
+_WATCH_SECONDS = 300  # The API server takes no fraction.
 
 
 async def keep_fresh(kube: Kube, caches: Mapping[Kind, Cache]) -> None:
     """Runs until it is cancelled or a kind disappears. Then kopf cancels every task that began after it did."""
+    logging.getLogger("kopf").setLevel(logging.ERROR)  # Or it logs a line for each event.
     registry, settings = kopf.OperatorRegistry(), _settings()
     kopf.on.login(registry=registry)(kopf.login_via_client)
     sweeper = Reconciler("Sweep of", partial(_sweep, kube, caches=caches))
@@ -28,7 +31,7 @@ async def keep_fresh(kube: Kube, caches: Mapping[Kind, Cache]) -> None:
         kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)(handler)
         sweeper.wake(kind)
     try:
-        await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True)
+        await kopf.operator(registry=registry, settings=settings, identity=_IDENTITY, standalone=True, clusterwide=True)
     finally:
         sweeper.close()
 
