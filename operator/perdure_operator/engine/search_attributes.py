@@ -59,12 +59,13 @@ SYSTEM: Types = {
     "RootRunId": KEYWORD,
 }
 
-# Set by SDKs or by the server, with no registration.
+# Set by SDKs, the server or the operator, with no registration.
 BUILT_IN: Types = {
     "BatcherNamespace": KEYWORD,
     "BatcherUser": KEYWORD,
     "BinaryChecksums": KEYWORD_LIST,
     "BuildIds": KEYWORD_LIST,
+    "PerdureExecution": KEYWORD,
     "TemporalChangeVersion": KEYWORD_LIST,
     "TemporalExternalPayloadCount": INT,
     "TemporalExternalPayloadSizeBytes": INT,
