@@ -15,6 +15,7 @@ from msgspec import Struct, field
 
 from perdure_operator.stores.contract import StoreError, StoreRefused
 
+ANY_VERSION = "0"
 PATIENCE_SECONDS = 10.0
 _ATTEMPT_SECONDS = 5.0
 _FIRST_PAUSE_SECONDS = 0.05
@@ -118,10 +119,11 @@ class Api:
     async def delete(self, name: str) -> None:
         await self._request("DELETE", f"configmaps/{name}", _WHOLE, unless=(HTTPStatus.NOT_FOUND,))
 
-    async def find(self, labels: dict[str, str], *, may_lag: bool = False) -> list[Metadata]:
-        """A list that may lag comes from the API server's cache. Any other may make etcd read all the history."""
-        query = {"labelSelector": ",".join(map("=".join, labels.items())), "limit": str(_PAGE_SIZE)}
-        start = {"resourceVersion": "0"} if may_lag else {}
+    async def find(self, labels: dict[str, str], *, not_before: str = "") -> list[Metadata]:
+        """With a resource version, the API server's cache answers. Without, etcd may have to read all the history."""
+        query = {"labelSelector": ",".join(map("=".join, labels.items()))}
+        limit = {"limit": str(_PAGE_SIZE)}
+        start = {"resourceVersion": not_before, "resourceVersionMatch": "NotOlderThan"} if not_before else limit
         found: list[Metadata] = []
         while True:
             body, _ = await self._request("GET", "configmaps", _METADATA_LIST, query=query | start)
@@ -129,7 +131,7 @@ class Api:
             found += (item.metadata for item in page.items or ())
             if not page.metadata.token:
                 return found
-            start = {"continue": page.metadata.token}
+            start = limit | {"continue": page.metadata.token}
 
     async def close(self) -> None:
         await self._session.close()

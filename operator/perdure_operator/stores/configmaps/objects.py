@@ -119,9 +119,9 @@ class Objects:
     async def read_piece(self, piece: Piece) -> bytes:
         return b"".join([segment async for segment in self.read_segments(piece)])
 
-    async def segments(self) -> list[tuple[str, int, int]]:
-        """The name, epoch and piece id of each that exists, or did a moment ago."""
-        found = await self._api.find(self._labels | {ROLE_LABEL: "segment"}, may_lag=True)
+    async def segments(self, not_before: str) -> list[tuple[str, int, int]]:
+        """The name, epoch and piece id of each that exists, as of that resource version or a later one."""
+        found = await self._api.find(self._labels | {ROLE_LABEL: "segment"}, not_before=not_before)
         names = (re.fullmatch(rf"{re.escape(self._name)}-(\d+)-([0-9a-f]+)-\d+", each.name) for each in found)
         return [(name[0], int(name[1]), int(name[2], 16)) for name in names if name]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from perdure_operator.stores.configmaps.api import Api
+from perdure_operator.stores.configmaps.api import ANY_VERSION, Api
 from perdure_operator.stores.configmaps.budget import Budget, Ledger
 from perdure_operator.stores.configmaps.log import Head, Mark
 from perdure_operator.stores.configmaps.namespace import ConfigMapNamespace, Writer
@@ -114,7 +114,7 @@ class ConfigMapStore:
         await tenure.sweep()
 
     async def take_census(self) -> None:
-        heads = await self._api.find(self._labels | {ROLE_LABEL: "head"}, may_lag=True)
+        heads = await self._api.find(self._labels | {ROLE_LABEL: "head"}, not_before=ANY_VERSION)
         writers = {namespace: writer for namespace, writer in self.writers.items() if not writer.tenure.ended}
         self.ledger.take_census(map(report_of, heads), writers)
         for writer in writers.values():

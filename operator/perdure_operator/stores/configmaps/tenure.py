@@ -99,7 +99,7 @@ class Tenure:
 
         A successor keeps only what this head names, and what it writes itself has a later epoch.
         """
-        segments = await self.objects.segments()
+        segments = await self.objects.segments(not_before=self._stored.version)
         async with self.turn() as head:
             wanted = {piece.id for piece in head.pieces()} | self._unfinished_pieces
         for name, epoch, piece_id in segments:
