@@ -1,13 +1,14 @@
 """A PostgreSQL server in a temporary folder, and a namespace in the cluster that KUBECONFIG names."""
 
 import secrets
-from contextlib import AsyncExitStack
 
 import pytest
 
 from e2e.cluster.kubectl import Namespace
 from e2e.stores.postgresql import running_postgresql
-from perdure_operator.stores.urls import open_store
+from tests.stores.conftest import connect
+
+__all__ = ["connect"]
 
 
 @pytest.fixture(scope="session")
@@ -32,15 +33,3 @@ def home():
 @pytest.fixture
 def configmaps_url(home):
     return f"configmaps://{home.name}"
-
-
-@pytest.fixture
-async def connect(url):
-    async with AsyncExitStack() as stack:
-
-        async def connect(url=url):
-            store = await open_store(url)
-            stack.push_async_callback(store.close)
-            return store
-
-        yield connect

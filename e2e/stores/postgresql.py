@@ -5,10 +5,11 @@ import secrets
 import shutil
 import subprocess
 import tempfile
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import asyncpg
+import psutil
 
 from bench.processes import find_program, free_ports
 
@@ -50,12 +51,27 @@ class Postgresql:
     def crash(self):
         self._run("pg_ctl", "stop", "--pgdata=data", "--mode=immediate")
 
-    async def new_database(self):
+    @contextmanager
+    def frozen(self):
+        """Connections stay open, and nothing answers on them."""
+        postmaster = psutil.Process(int((self.folder / "data/postmaster.pid").read_text().split()[0]))
+        postmaster.suspend()
+        children = postmaster.children()
+        try:
+            for child in children:
+                child.suspend()
+            yield
+        finally:
+            for process in (*children, postmaster):
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+
+    async def new_database(self, options=""):
         """Its URL, as an owner with no other privilege."""
         name = f"shop_{secrets.token_hex(4)}"
         async with session(self.admin_url) as connection:
             await connection.execute(f"CREATE ROLE {name} LOGIN")
-            await connection.execute(f"CREATE DATABASE {name} OWNER {name}")
+            await connection.execute(f"CREATE DATABASE {name} OWNER {name} {options}")
         return f"postgresql://{name}@127.0.0.1:{self.port}/{name}"
 
     def _run(self, program, *arguments):

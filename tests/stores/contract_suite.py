@@ -14,8 +14,26 @@ RUNNING, COMPLETED, FAILED = 1, 2, 3
 ALL_BYTES = 1 << 30
 AWKWARD = [
     *("", "a", "A", "ab", "a%", "a_", "a?", "a'", 'a"', "a\\", "a\0", "a\0b", "a ", "$1", "é", "e\u0301"),
+    *("a\1", "a\1\1", "\1\0\2", "\0\1\2"),
     *("\ud7ff", "\ud7ffz", "\ue000", "\U0010ffff", "\U0010ffffz", "a\U0010ffff", "'; DROP TABLE runs; --"),
 ]
+# Lists whose pages an index should serve.
+NARROW_READS = {
+    "all": None,
+    "status": Column("status", "=", (3,)),
+    "statuses": Column("status", "in", (3, 4)),
+    "type": Column("workflow_type", "=", ("Rare",)),
+    "workflow id": Column("workflow_id", "=", ("order-7",)),
+    "workflow ids": Column("workflow_id", "in", ("order-7", "order-8")),
+    "workflow id prefix": Column("workflow_id", "starts_with", ("order-777",)),
+    "common prefix": Column("workflow_id", "starts_with", ("order-",)),
+    "run id": Column("run_id", "=", ("run-7",)),
+    "parent": Column("parent_workflow_id", "=", ("order-7",)),
+    "close time": Column("close_time", "<", (7,)),
+    "attribute": Attribute("Customer", "=", (7,)),
+    "attribute range": Attribute("Customer", "<", (7,)),
+    "common attribute": Attribute("Region", "=", ("north",)),
+}
 
 
 def run_row(key, **changes):
@@ -26,6 +44,32 @@ def run_row(key, **changes):
 
 def task(lane, ticket):
     return TaskRow(lane, ticket, f"order-{ticket}", f"run-{ticket}", 5, 1000 + ticket)
+
+
+def orders(keys):
+    """Runs with a row in every table."""
+    return Batch(
+        runs=[run_row(key, status=COMPLETED, close_time=key // 10_000 * 10, wake_at=key) for key in keys],
+        attributes=[(key, [("Customer", key), ("Region", "north")]) for key in keys],
+        parts=[(key, part, b"state") for key in keys for part in (0, 1)],
+        chunks=[(key, 1, b"events") for key in keys],
+        receipts=[(f"order-{key}", "request", key) for key in keys],
+        tasks=[task(1, key) for key in keys],
+        documents=[("kind", text, text.encode()) for text in AWKWARD[9:12]],
+    )
+
+
+async def contents(owner, keys):
+    """What each kind of read says of those orders."""
+    return (
+        await owner.list_runs(Attribute("Region", "=", ("north",)), None, len(keys), [0, 1]),
+        await owner.find_runs([(f"order-{key}", "") for key in keys]),
+        await owner.find_chunks([(key, [1]) for key in keys]),
+        await owner.find_receipts([(f"order-{key}", "request") for key in keys]),
+        await owner.wakes(len(keys)),
+        await owner.waiting(1, -1, len(keys)),
+        await owner.documents(),
+    )
 
 
 async def listed(owner, condition=None):

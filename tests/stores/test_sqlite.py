@@ -3,17 +3,17 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import threading
-from contextlib import AsyncExitStack, closing
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from perdure_operator.stores.conditions import Attribute, Column
-from perdure_operator.stores.contract import Batch, StoreError, StoreRefused
+from perdure_operator.stores.contract import Batch, Position, StoreError, StoreRefused
 from perdure_operator.stores.sqlite import database, pacing, reads
 from perdure_operator.stores.urls import open_store
-from tests.stores.contract_suite import StoreContract, listed, run_row
+from tests.stores.contract_suite import NARROW_READS, StoreContract, listed, run_row
 
 
 @pytest.fixture
@@ -22,15 +22,8 @@ def path(tmp_path):
 
 
 @pytest.fixture
-async def connect(path):
-    async with AsyncExitStack() as stack:
-
-        async def connect():
-            store = await open_store(f"sqlite:///{path}")
-            stack.push_async_callback(store.close)
-            return store
-
-        yield connect
+def url(path):
+    return f"sqlite:///{path}"
 
 
 class TestContract(StoreContract):
@@ -107,6 +100,16 @@ async def test_three_slashes_are_relative(tmp_path, monkeypatch):
     assert (tmp_path / "new/store.db").exists()
 
 
+async def test_a_store_in_memory_leaves_nothing(connect, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    store = await connect("sqlite:///:memory:")
+    owner = await store.open("shop")
+    await owner.commit(Batch(runs=[run_row(1)]))
+    assert await listed(owner) == [1]
+    await store.close()
+    assert list(tmp_path.iterdir()) == []
+
+
 async def test_a_failed_batch_leaves_no_trace(connect):
     owner = await (await connect()).open("shop")
     with pytest.raises(StoreError, match="NOT NULL"):
@@ -158,24 +161,6 @@ async def test_a_scan_keeps_no_commit_waiting_and_ends_when_cancelled(connect):
     assert await listed(owner) == [1]
 
 
-NARROW_READS = {
-    "all": None,
-    "status": Column("status", "=", (3,)),
-    "statuses": Column("status", "in", (3, 4)),
-    "type": Column("workflow_type", "=", ("Rare",)),
-    "workflow id": Column("workflow_id", "=", ("order-7",)),
-    "workflow ids": Column("workflow_id", "in", ("order-7", "order-8")),
-    "workflow id prefix": Column("workflow_id", "starts_with", ("order-777",)),
-    "common prefix": Column("workflow_id", "starts_with", ("order-",)),
-    "run id": Column("run_id", "=", ("run-7",)),
-    "parent": Column("parent_workflow_id", "=", ("order-7",)),
-    "close time": Column("close_time", "<", (7,)),
-    "attribute": Attribute("Customer", "=", (7,)),
-    "attribute range": Attribute("Customer", "<", (7,)),
-    "common attribute": Attribute("Region", "=", ("north",)),
-}
-
-
 async def test_a_page_costs_the_same_however_many_runs_there_are(connect, monkeypatch):
     monkeypatch.setattr(reads, "RARE_RUNS", 50)
     store = await connect()
@@ -190,7 +175,7 @@ async def test_a_page_costs_the_same_however_many_runs_there_are(connect, monkey
     steps = []
     await store._database.scan(lambda reader: reader.set_progress_handler(lambda: steps.append(1), 100))
     for name, condition in NARROW_READS.items():
-        for after in (None, (0, 100)):
+        for after in (None, Position(0, 100)):
             steps.clear()
             await owner.list_runs(condition, after, 10, [0])
             assert len(steps) * 100 < len(keys), (name, after)

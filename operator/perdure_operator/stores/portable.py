@@ -33,9 +33,9 @@ class Page(NamedTuple):
 
 
 class Hold(NamedTuple):
-    """Keeps servers from opening a namespace. A move leaves at most one of its two ends without a hold."""
+    """A namespace's part in its latest move. Servers open it only once it has arrived, so never at both ends."""
 
-    stage: Literal["leaving", "left", "arriving"]
+    stage: Literal["leaving", "left", "arriving", "arrived"]
     move_id: str
 
 
@@ -62,7 +62,7 @@ def decode_hold(text: str) -> Hold | None:
 
 
 def refuse_if_held(namespace: str, hold: Hold | None) -> None:
-    if hold is None:
+    if hold is None or hold.stage == "arrived":
         return
     if hold.stage == "left":
         raise StoreRefused(f"Namespace {namespace!r} has been moved to another store. Serve it from that one.")

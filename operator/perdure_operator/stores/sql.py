@@ -11,6 +11,8 @@ Test = Column | Attribute
 Value = str | int | float | bytes
 ListedRow = tuple[int, int, int | None, int | None, bytes]  # close time, key, wake_at, part, state
 
+FIXED_RUN_COLUMNS = RunRow._fields.index("status")  # How many of a run's columns never change.
+
 _COLUMNS = {name: f"runs.{name}" for name in RunRow._fields} | {
     "duration": f"(nullif(runs.close_time, {STILL_OPEN}) - runs.execution_time)"
 }
@@ -31,8 +33,11 @@ class Query:
 
     def page(self, condition: Condition | None, after: Position | None, limit: int, parts: Sequence[int]) -> str:
         """Selects `ListedRow`s, in no order."""
-        # The position comes first, so that SQLite seeks by it rather than by a filter's own bound on the close time.
-        where = "" if after is None else f"(close_time, key) < ({self._bind_all(after)}) AND "
+        where = ""
+        if after is not None:
+            # The position comes first, so that SQLite seeks by it rather than by a filter's bound on the close time.
+            # PostgreSQL judges it by the close time alone, and with `<` would expect no more open runs.
+            where = f"(close_time, key) <= ({self._bind(after.close_time)}, {self._bind(after.key - 1)}) AND "
         where += self._where(condition)
         return f"""
             SELECT close_time, key, wake_at, part, state FROM (

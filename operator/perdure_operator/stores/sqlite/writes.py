@@ -4,8 +4,9 @@ import sqlite3
 
 from perdure_operator.stores import keys
 from perdure_operator.stores.contract import Batch, RunRow
+from perdure_operator.stores.sql import FIXED_RUN_COLUMNS
 
-_CHANGING_COLUMNS = RunRow._fields[RunRow._fields.index("status") :]
+_CHANGING_COLUMNS = RunRow._fields[FIXED_RUN_COLUMNS:]
 
 
 class Writes:

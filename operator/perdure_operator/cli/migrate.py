@@ -1,0 +1,72 @@
+"""`perdure migrate` moves namespaces between stores, and makes and restores backups."""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from perdure_operator.stores.migration import Step, Tally
+
+_REPORT_SECONDS = 2.0
+
+
+@click.command()
+@click.argument("source")
+@click.argument("target")
+@click.option("--namespace", "-n", "namespaces", multiple=True, help="Only this namespace. May be repeated.")
+@click.option("--copy", is_flag=True, help="Leave the source as it is, and serving. This makes or restores a backup.")
+@click.option("--replace", is_flag=True, help="Discard what the target already holds in these namespaces.")
+def migrate(source: str, target: str, namespaces: tuple[str, ...], copy: bool, replace: bool) -> None:
+    """Move namespaces, with their runs in flight, from one store to another.
+
+    SOURCE and TARGET are sqlite:///FILE, postgresql://USER@HOST/DATABASE or configmaps://KUBERNETES_NAMESPACE.
+    The copy is verified, and the source then refuses to serve what has moved. After an interruption, run it again.
+    """
+    from perdure_operator.stores.contract import StoreError
+    from perdure_operator.stores.urls import keeps_nothing, sqlite_path
+
+    if source == target:
+        raise click.UsageError("The source and the target are the same store.")
+    if keeps_nothing(target):
+        raise click.UsageError("The target keeps nothing. Name a file.")
+    if (path := sqlite_path(source)) and not path.exists():
+        raise click.UsageError(f"The source {path} does not exist.")
+    try:
+        asyncio.run(_migrate(source, target, namespaces, copy=copy, replace=replace))
+    except StoreError as error:
+        raise click.ClickException(str(error)) from error
+
+
+async def _migrate(source_url: str, target_url: str, wanted: tuple[str, ...], *, copy: bool, replace: bool) -> None:
+    from perdure_operator.stores.migration import Migration
+    from perdure_operator.stores.urls import opened_store
+
+    async with opened_store(source_url) as source:
+        if not (namespaces := wanted or await source.namespaces()):
+            raise click.ClickException("The source holds no namespace. Check its URL.")
+        async with opened_store(target_url) as target:
+            migrations = [Migration(source, target, name, copy, replace, _Progress(name)) for name in namespaces]
+            for migration in migrations:  # A refusal should not leave the namespaces split between the stores.
+                await migration.check()
+            for migration in migrations:
+                tally = await migration.run()
+                done = "copied" if copy else "moved"
+                outcome = f"{done} and verified {_amount(tally)}" if tally else f"already {done}"
+                click.echo(f"{migration.namespace}: {outcome}")
+
+
+class _Progress:
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
+        self._reported_at = time.monotonic()
+
+    def __call__(self, step: "Step", tally: "Tally") -> None:
+        if (now := time.monotonic()) >= self._reported_at + _REPORT_SECONDS:
+            self._reported_at = now
+            click.echo(f"{self._namespace}: {step}, {_amount(tally)} so far", err=True)
+
+
+def _amount(tally: "Tally") -> str:
+    return f"{tally.runs:,} {'run' if tally.runs == 1 else 'runs'} ({tally.bytes / (1 << 20):,.1f} MiB)"
