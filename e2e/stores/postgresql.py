@@ -13,6 +13,7 @@ import psutil
 
 from bench.processes import find_program, free_ports
 
+_PODS = "10.244.0.0/16"
 _USER = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
 
 
@@ -31,12 +32,16 @@ async def fetch_value(url, query, *values):
 
 
 class Postgresql:
-    def __init__(self, folder):
+    def __init__(self, folder, also_on):
+        self._addresses = f"127.0.0.1,{also_on}" if also_on else "127.0.0.1"
         self.folder = folder
         (self.port,) = free_ports(1)
         self.admin_url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
         self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync", "data")
         self.certificate = self.make_certificate("data/server")
+        if also_on:
+            with (folder / "data/pg_hba.conf").open("a") as rules:
+                rules.write(f"host all all samenet trust\nhost all all {_PODS} trust\n")
 
     def make_certificate(self, stem):
         request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
@@ -45,7 +50,7 @@ class Postgresql:
         return self.folder / f"{stem}.crt"
 
     def start(self):
-        options = f"-p {self.port} -k {self.folder} -c listen_addresses=127.0.0.1 -c ssl=on"
+        options = f"-p {self.port} -k {self.folder} -c listen_addresses={self._addresses} -c ssl=on"
         self._run("pg_ctl", "start", "--pgdata=data", "--log=log", f"--options={options}")
 
     def crash(self):
@@ -80,11 +85,12 @@ class Postgresql:
 
 
 @contextmanager
-def running_postgresql():
+def running_postgresql(also_on=None):
+    """`also_on` is an address of the cluster's node, at which pods can reach it."""
     with tempfile.TemporaryDirectory() as folder:
         if _USER:
             shutil.chown(folder, _USER)
-        server = Postgresql(Path(folder))
+        server = Postgresql(Path(folder), also_on)
         server.start()
         try:
             yield server

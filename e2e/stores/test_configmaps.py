@@ -3,12 +3,14 @@ import base64
 import itertools
 import json
 import random
+import time
 
 import aiohttp
 import pytest
 
-from perdure_operator.stores.configmaps import api, log
+from perdure_operator.stores.configmaps import api, budget, log
 from perdure_operator.stores.contract import Batch, Fenced, StoreError, StoreRefused
+from perdure_operator.stores.migration import Migration
 from tests.stores.contract_suite import ALL_BYTES, StoreContract, listed, run_row
 
 KEY = "secret/perdure-history-key"
@@ -258,6 +260,67 @@ async def test_a_label_added_to_the_head_deposes_nobody(connect, home):
     await owner.commit(Batch())
     await owner.commit(order(1))
     assert await intact_orders(await (await connect()).open("shop")) == [1]
+
+
+@pytest.mark.core
+async def test_a_filling_store_refuses_starts_then_events_and_recovers_by_deletion(connect, url):
+    store = await connect(f"{url}?budget_mib=2")
+    owner = await store.open("shop")
+    keys, size = itertools.count(), 50_000
+    while not owner.refuses_starts:
+        await owner.commit(order(next(keys), size))
+    assert "move to the PostgreSQL store" in owner.refuses_starts
+    before_the_reserve = len(await listed(owner))
+    with pytest.raises(StoreError, match="is full") as failure:
+        for key in keys:
+            await owner.commit(order(key, size))
+    assert type(failure.value) is StoreError
+
+    owner = await store.open("shop")
+    kept = await intact_orders(owner, size)
+    assert (before_the_reserve, len(kept)) == (27, 42)
+    await Migration(store, backup := await connect("sqlite:///:memory:"), "shop", copy=True).run()
+    assert await intact_orders(await backup.open("shop"), size) == kept
+
+    await owner.commit(Batch(dropped_runs=kept[10:]))
+    await assert_no_garbage(store)
+    assert owner.refuses_starts is None
+    await owner.commit(order(10, size))
+    assert await intact_orders(await (await connect()).open("shop"), size) == list(range(11))
+
+
+async def test_replicas_share_one_budget(connect, url):
+    first, second = [await connect(f"{url}?budget_mib=1") for _ in range(2)]
+    shop, bank = await first.open("shop"), await second.open("bank")
+    await shop.commit(order(1, 900_000))
+    async with asyncio.timeout(30):
+        while not bank.refuses_starts:
+            await second.take_census()
+    assert "0.9 MiB of a budget of 1.0 MiB, 0.0 MiB of it in namespace 'bank'" in bank.refuses_starts
+
+
+async def test_history_that_compresses_to_nothing_still_counts(connect, url):
+    owner = await (await connect(f"{url}?budget_mib=1")).open("shop")
+    await owner.commit(Batch(chunks=[(1, event, bytes(2 << 20)) for event in range(7)]))
+    assert owner.refuses_starts
+
+
+async def test_commits_and_compaction_together_keep_to_the_write_rate(connect, url, eager_compaction, monkeypatch):
+    monkeypatch.setattr(budget, "_BURST_SECONDS", 0)
+    store = await connect(f"{url}?write_kib_per_second=128")
+    owner = await store.open("shop")
+    send, sizes = store._api._send, []
+
+    def weigh(method, path, accept, data, query):
+        sizes.append(len(data or b"") * 3 // 4)  # etcd does not keep it in base64.
+        return send(method, path, accept, data, query)
+
+    store._api._send = weigh
+    began = time.monotonic()
+    for key in range(50):
+        await owner.commit(order(key))
+    await assert_no_garbage(store)
+    assert sum(sizes) <= (time.monotonic() - began) * (128 << 10)
 
 
 def delete(home, found):
