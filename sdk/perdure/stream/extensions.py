@@ -45,6 +45,7 @@ class QueueLoad(Struct, frozen=True):
     running: int = 0
     oldest_queued_ns: int | None = None  # Since the epoch.
     workers: tuple[str, ...] = ()  # The identities that are polling.
+    limits: QueueLimits = QueueLimits()
 
 
 class WatchQueuesRequest(Extension):
@@ -55,3 +56,4 @@ class WatchQueuesRequest(Extension):
 
 class WatchQueuesResponse(Extension):
     queues: dict[str, QueueLoad]
+    is_whole: bool = False  # True in the first reply.
