@@ -13,7 +13,7 @@ import pytest
 from perdure_operator.stores.contract import Batch, Position, StoreError, StoreRefused
 from perdure_operator.stores.sqlite import database, pacing, reads
 from perdure_operator.stores.urls import open_store
-from tests.stores.contract_suite import NARROW_READS, StoreContract, listed, run_row
+from tests.stores.contract_suite import NARROW_READS, StoreContract, contents, listed, orders, run_row
 
 
 @pytest.fixture
@@ -87,7 +87,9 @@ async def test_a_newer_format_is_left_alone(connect, path):
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("url", ["", "store.db", "sqlite://store.db", "sqlite:///", "mysql://me:secret@db/x"])
+@pytest.mark.parametrize(
+    "url", ["", "store.db", "sqlite://store.db", "sqlite:///", "sqlite:///a.db?mode=ro", "mysql://me:secret@db/x"]
+)
 async def test_a_bad_url_is_explained_and_not_repeated(url):
     with pytest.raises(StoreRefused, match="sqlite:///relative") as refusal:
         await open_store(url)
@@ -98,6 +100,21 @@ async def test_three_slashes_are_relative(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     await (await open_store("sqlite:///new/store.db")).close()
     assert (tmp_path / "new/store.db").exists()
+
+
+async def test_a_tilde_is_the_home_folder(connect, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    await connect("sqlite:///~/home.db")
+    assert (tmp_path / "home.db").exists()
+
+
+async def test_damage_is_named(connect, path):
+    store = await connect()
+    await (await store.open("shop")).commit(orders(range(300)))
+    await store.close()
+    path.write_bytes(path.read_bytes()[:-100_000] + bytes(100_000))
+    with pytest.raises(StoreRefused, match="is damaged"):
+        await contents(await (await connect()).open("shop"), range(300))
 
 
 async def test_a_store_in_memory_leaves_nothing(connect, tmp_path, monkeypatch):

@@ -14,7 +14,9 @@ def keeps_nothing(url: str) -> bool:
 
 def sqlite_path(url: str) -> Path | None:
     path = url.removeprefix("sqlite:///")
-    return None if path in (url, "", ":memory:") else Path(path)
+    if path in (url, "", ":memory:") or "?" in path:  # Options would silently name another, empty, file.
+        return None
+    return Path(path).expanduser() if path.startswith("~/") else Path(path)
 
 
 async def open_store(url: str) -> PortableStore:
@@ -35,7 +37,7 @@ async def open_store(url: str) -> PortableStore:
         return await open_configmap_url(url)
     # The URL is not repeated, because it may hold a password.
     raise StoreRefused(
-        "A store's URL must be sqlite:///relative/file, sqlite:////absolute/file, "
+        "A store's URL must be sqlite:///relative/file, sqlite:////absolute/file (with no options), "
         "postgresql://user@host/database or configmaps://namespace."
     )
 
