@@ -98,3 +98,15 @@ async def test_another_spelling_of_the_source_is_no_target(connect, postgresql_u
     result = migrate(postgresql_url, postgresql_url.replace("postgresql:", "postgres:"), "--replace")
     assert "the same store" in result.stderr
     assert await listed(await store.open("shop")) == [1]
+
+
+async def test_a_backup_restores_a_store_that_has_lost_its_key(connect, url, configmaps_url, home):
+    expected = await stock(store := await connect(configmaps_url))
+    assert migrate("--copy", configmaps_url, url).returncode == 0
+    await store.close()
+    home.kubectl("delete", "secret", "perdure-history-key")
+    assert "perdure-history-key, which is missing" in migrate("--copy", "--replace", url, configmaps_url).stderr
+
+    home.kubectl("delete", "configmaps,secrets", "-l", "perdure.dev/store=perdure")
+    assert migrate("--copy", "--replace", url, configmaps_url).returncode == 0
+    assert await contents(await (await connect(configmaps_url)).open("shop"), KEYS) == expected
