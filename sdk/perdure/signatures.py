@@ -41,6 +41,11 @@ class Signature:
     def result_type(self) -> Any:
         return self._hints.get("return")
 
+    def types_for(self, count: int) -> list[Any] | None:
+        """None if there are too many arguments: their number is then the mistake to report, and not their types."""
+        is_open_ended = any(each.kind is each.VAR_POSITIONAL for each in self.parameters)
+        return self.arg_types if count <= len(self.arg_types) or is_open_ended else None
+
     def ends_with_raw_values(self, *leading: type) -> bool:
         """Whether the parameters are `leading` and then a `Sequence[RawValue]`, as dynamic definitions need."""
         *first, last = self.arg_types or [None]

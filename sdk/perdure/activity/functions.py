@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def _context() -> Context:
     if context := current.get(None):
         return context
-    raise RuntimeError("Not in activity context: this function is for the code of a running activity.")
+    raise RuntimeError("Not in activity context")
 
 
 def in_activity() -> bool:

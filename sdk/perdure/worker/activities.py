@@ -11,7 +11,7 @@ from perdure.activity.context import CompleteAsyncError
 from perdure.service import RPCError, RPCStatusCode
 from perdure.stream.frames import MAX_REQUEST_BYTES
 from perdure.worker import settings
-from perdure.worker.attempts import Attempt, Workshop
+from perdure.worker.attempts import TIMED_OUT, Attempt, Workshop
 from perdure.worker.failures import plain_failure, sealed
 from perdure.worker.heartbeats import Heartbeats
 from perdure.worker.queues import QueueServer, logger
@@ -87,6 +87,8 @@ class ActivityServer(QueueServer):
                 await attempt.run(request.result, limit.seconds + limit.nanos / 1e9)
             finally:
                 attempt.stop_heartbeats()
+            if attempt.context.cancellation is TIMED_OUT:
+                return None  # What it returned on being interrupted is not its result.
             if conversion.has_codec:
                 await conversion.seal(request)
         except CompleteAsyncError:

@@ -239,21 +239,27 @@ class Attempt(ActivityInboundInterceptor, ActivityOutboundInterceptor):
                 return cancellation()
             error = _interruption(why)
         is_benign = getattr(error, "category", None) == exceptions.ApplicationErrorCategory.BENIGN
-        extra = {}
+        extra: dict[str, object] = {"__temporal_error_identifier": "ActivityFailure"}
         with suppress(Exception):  # The error may be that the last heartbeat's details cannot be read.
             extra["temporal_activity"] = log_details(self._info)
         level = logging.DEBUG if is_benign else logging.WARNING
-        logger.log(level, "Completing activity as failed: %s", self, exc_info=error, extra=extra)
-        return describe_failure(self.conversion, error)
+        logger.log(level, "Completing activity as failed: %s: %s", self, error, exc_info=error, extra=extra)
+        return describe_failure(self.conversion, error, "Failed building exception result")
 
 
 def _interruption(why: ActivityCancellationDetails | None) -> exceptions.ApplicationError:
     if why and why.paused:
-        return exceptions.ApplicationError("The activity was paused.", type="ActivityPause")
+        return exceptions.ApplicationError(
+            "Unhandled activity cancel error produced by activity pause", type="ActivityPause"
+        )
     if why and why.reset:
-        return exceptions.ApplicationError("The activity was reset.", type="ActivityReset")
+        return exceptions.ApplicationError(
+            "Unhandled activity cancel error produced by activity reset", type="ActivityReset"
+        )
     if why and why.worker_shutdown:
-        return exceptions.ApplicationError("The worker shut down before the activity finished.", type="WorkerShutdown")
+        return exceptions.ApplicationError(
+            "The worker is shutting down, and the activity did not complete in time.", type="WorkerShutdown"
+        )
     return exceptions.ApplicationError("Cancelled", type="CancelledError")
 
 

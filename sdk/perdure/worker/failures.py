@@ -5,12 +5,12 @@ from temporalio.api.failure.v1 import Failure
 from perdure.converter.conversion import Conversion
 
 
-def describe_failure(conversion: Conversion, error: BaseException) -> Failure:
+def describe_failure(conversion: Conversion, error: BaseException, excuse: str) -> Failure:
     failure = Failure()
     try:
         conversion.write_failure(error, failure)
     except Exception as unconvertible:
-        return plain_failure(f"Failed converting {type(error).__name__} to a failure: {unconvertible}")
+        return plain_failure(f"{excuse}: {unconvertible}")
     return failure
 
 

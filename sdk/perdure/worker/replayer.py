@@ -11,7 +11,6 @@ from temporalio.api.history.v1 import History
 from perdure.client import WorkflowHistory
 from perdure.common import HeaderCodecBehavior
 from perdure.converter import DataConverter
-from perdure.converter.conversion import Conversion
 from perdure.worker import sealing, settings
 from perdure.workflow.runtime.player import Player
 from perdure.workflow.runtime.run import Run
@@ -44,8 +43,9 @@ class Replayer:
         if not workflows:
             raise ValueError("A replayer needs at least one workflow.")
         settings.check_options(options)
-        conversion = Conversion(data_converter, seal_headers=header_codec_behavior == HeaderCodecBehavior.CODEC)
-        self._host = settings.make_host(namespace, workflows, conversion, cast(settings.WorkerOptions, options))
+        self._host = settings.make_host(
+            namespace, workflows, data_converter, header_codec_behavior, cast(settings.WorkerOptions, options)
+        )
 
     async def replay_workflow(
         self, history: WorkflowHistory, *, raise_on_replay_failure: bool = True

@@ -1,6 +1,7 @@
 """The options of a worker, with their defaults, and what its parts make of them."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from typing import Any, TypedDict
 
 from temporalio.api.deployment.v1 import WorkerDeploymentOptions
 from temporalio.api.enums.v1 import WorkerVersioningMode
+from temporalio.converter import DataConverter
 
-from perdure.common import VersioningBehavior, WorkerDeploymentVersion
+from perdure.common import HeaderCodecBehavior, VersioningBehavior, WorkerDeploymentVersion
 from perdure.converter.conversion import Conversion
 from perdure.signatures import name_of
 from perdure.worker.interceptors import Interceptor, WorkflowInterceptorClassInput
@@ -61,11 +63,12 @@ class WorkerOptions(WorkflowOptions, total=False):
     on_fatal_error: Callable[[BaseException], Any] | None
     deployment_config: WorkerDeploymentConfig | None
     patch_activation_callback: Callable[[PatchActivationInput], bool] | None
-    # These tune temporalio's pollers. A worker that offers slots has none, so they change nothing.
+    # These tune parts of temporalio that have no counterpart here, and change nothing.
     max_concurrent_workflow_task_polls: int | None
     max_concurrent_activity_task_polls: int | None
     nonsticky_to_sticky_poll_ratio: float
     disable_eager_activity_execution: bool
+    disable_safe_workflow_eviction: bool
 
 
 def check_options(options: Mapping[str, Any]) -> None:
@@ -75,8 +78,15 @@ def check_options(options: Mapping[str, Any]) -> None:
         is_limit = name.startswith("max_") and isinstance(value, int | float)
         if is_limit and (value < 0 if name == "max_cached_workflows" else value <= 0):
             raise ValueError(f"With {name}={value} this worker could do no work.")
-    if isinstance(options.get("activity_executor"), ProcessPoolExecutor):
+    if isinstance(executor := options.get("activity_executor"), ProcessPoolExecutor):
         raise TypeError("activity_executor must run threads. For more processes, start more workers.")
+    wanted = options.get("max_concurrent_activities") or 0
+    if (threads := getattr(executor, "_max_workers", wanted)) < wanted:
+        warnings.warn(
+            f"Worker max_concurrent_activities is {wanted} but activity_executor's max_workers is only {threads}: "
+            "an activity could time out while it waits for a thread.",
+            stacklevel=3,
+        )
 
 
 def slots(limit: int | None) -> int:
@@ -98,7 +108,8 @@ def deployment_options(options: WorkerOptions) -> WorkerDeploymentOptions | None
 def make_host(
     namespace: str,
     workflows: Sequence[type],
-    conversion: Conversion,
+    data_converter: DataConverter,
+    header_codec_behavior: HeaderCodecBehavior,
     options: WorkerOptions,
     check_local_activity: Callable[[str], object] = lambda name: None,
 ) -> Host:
@@ -109,7 +120,7 @@ def make_host(
     host = Host(
         namespace=namespace,
         workflows=_by_name(workflows),
-        conversion=conversion,
+        conversion=Conversion(data_converter, seal_headers=header_codec_behavior != HeaderCodecBehavior.NO_CODEC),
         interceptors=[each for each in classes if each],
         extern_functions=externs.unsafe_extern_functions,
         failure_exception_types=tuple(options.get("workflow_failure_exception_types", ())),

@@ -60,7 +60,14 @@ class Worker:
         options["interceptors"] = [*inherited, *options.get("interceptors", ())]
         self._options = options
         self._registry = Registry(activities)
-        self._host = settings.make_host(client.namespace, workflows, client.conversion, options, self._registry.require)
+        self._host = settings.make_host(
+            client.namespace,
+            workflows,
+            client.data_converter,
+            client.config()["header_codec_behavior"],
+            options,
+            self._registry.require,
+        )
         self._is_started = False
         self._stop = asyncio.Event()
         self._stopped = asyncio.Event()

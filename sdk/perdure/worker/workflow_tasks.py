@@ -15,7 +15,7 @@ from temporalio.api.enums.v1 import QueryResultType
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.query.v1 import WorkflowQuery, WorkflowQueryResult
-from temporalio.api.update.v1 import Acceptance, Request
+from temporalio.api.update.v1 import Acceptance, Rejection, Request
 
 from perdure.common import VersioningBehavior
 from perdure.service import RPCError, RPCStatusCode
@@ -159,12 +159,12 @@ class WorkflowTask:
         updates = []
         for message in self._task.messages:
             if message.body.Unpack(request := Request()):
-                await run.conversion.unseal(request)
                 acceptance = Acceptance(
                     accepted_request_message_id=message.id,
                     accepted_request_sequencing_event_id=message.event_id,
-                    accepted_request=request,
+                    accepted_request=request,  # A copy, which stays as it was encoded.
                 )
+                await run.conversion.unseal(request.input)
                 updates.append((request, acceptance))
         return updates
 
@@ -181,7 +181,8 @@ class WorkflowTask:
     async def _add_replies(self, run: Run, completion: Completion) -> None:
         replies, run.mailbox.replies = run.mailbox.replies, []
         for update_id, reply in replies:
-            await run.conversion.seal(reply)
+            if not isinstance(reply, Acceptance):
+                await run.conversion.seal(reply.failure if isinstance(reply, Rejection) else reply)
             completion.messages.add(id=message_id(update_id, reply), protocol_instance_id=update_id).body.Pack(reply)
 
     async def _answer(self, run: Run, id: str, query: WorkflowQuery, into: WorkflowQueryResult) -> None:
@@ -250,7 +251,10 @@ class WorkflowTask:
             task.workflow_type.name,
             workflow_id,
             exc_info=error,
-            extra={"temporal_workflow": run.log_details()} if run else None,
+            extra={
+                "__temporal_error_identifier": "WorkflowTaskFailure",
+                "temporal_workflow": run.log_details() if run else {},
+            },
         )
         if task.attempt > 1:
             return  # Reporting it would bring it straight back. Its timeout spaces the retries.
@@ -262,7 +266,9 @@ class WorkflowTask:
             cause=Cause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR
             if is_mismatch
             else Cause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE,
-            failure=await sealed(conversion, describe_failure(conversion, error)),
+            failure=await sealed(
+                conversion, describe_failure(conversion, error, "Failed converting activation exception")
+            ),
         )
         await self._send("RespondWorkflowTaskFailed", request, api.RespondWorkflowTaskFailedResponse)
 

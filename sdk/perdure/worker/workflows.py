@@ -29,7 +29,7 @@ class WorkflowServer(QueueServer):
         completion = api.RespondWorkflowTaskCompletedRequest(
             namespace=host.namespace, identity=shop.identity, deployment_options=deployment
         )
-        if build_id := options.get("build_id"):
+        if build_id := host.version[1]:
             completion.worker_version_stamp.build_id = build_id
         queue = TaskQueue(name=task_queue)
         if cache.capacity:

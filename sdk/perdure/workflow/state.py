@@ -59,7 +59,7 @@ def random_seed() -> int:
 
 def register_random_seed_callback(callback: Callable[[int], object]) -> None:
     """`callback` gets the new seed when the run is reset."""
-    current_run().seed_callbacks.append(callback)
+    writable_run("register random seed callback").seed_callbacks.append(callback)
 
 
 def new_random() -> Random:
@@ -99,12 +99,12 @@ def memo_value(key: str, default: Any = UNSET, *, type_hint: type | None = None)
 def upsert_memo(updates: Mapping[str, Any]) -> None:
     """A value of None removes its key."""
     if updates:
-        properties.upsert_memo(writable_run("upsert memo"), updates)
+        properties.upsert_memo(writable_run("add command"), updates)
 
 
 def upsert_search_attributes(attributes: SearchAttributes | Sequence[SearchAttributeUpdate[Any]]) -> None:
     if attributes:
-        properties.upsert_search_attributes(writable_run("upsert search attributes"), attributes)
+        properties.upsert_search_attributes(writable_run("add command"), attributes)
 
 
 def get_current_details() -> str:

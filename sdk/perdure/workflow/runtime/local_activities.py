@@ -34,7 +34,12 @@ class LocalActivity(ActivityHandle[T]):
     _retry_timer: Timer | None = None
 
     def __init__(self, run: Run, input: StartLocalActivityInput) -> None:
-        run.host.check_local_activity(input.activity)
+        if not run.loop.is_replaying:
+            try:
+                run.host.check_local_activity(input.activity)
+            except Exception as error:
+                run.loop.fail(error)  # Not the run: it can carry on once a worker has the activity.
+                raise
         ActivityHandle.__init__(self, run, input, run.task_queue, is_local=True)
         self.input = input
         self.place = run.place()

@@ -136,7 +136,7 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
 
     def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> asyncio.Handle:  # type: ignore[override]
         if self.is_read_only:
-            self.refuse("wake a task")
+            self.refuse("schedule task")
         handle = asyncio.Handle(callback, args, self, context)
         self.ready.append(handle)
         return handle
@@ -160,7 +160,7 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
     def create_task(self, coro: Any, *, name: str | None = None, context: Context | None = None, **_: Any) -> Task[Any]:
         if self.is_read_only:
             coro.close()
-            self.refuse("create task")
+            self.refuse("schedule task")
         task = self.start_task(coro, name, next(self.numbers), context)
         if self.is_replaying:
             task.place = place_of(sys._getframe(1))

@@ -82,7 +82,7 @@ class Mailbox:
     def _arguments(self, handler: Handler, name: str, payloads: Payloads) -> list[Any]:
         read = self._run.conversion.read
         if handler.name is not None:
-            return read(payloads, handler.signature.arg_types)
+            return read(payloads, handler.signature.types_for(len(payloads.payloads)))
         if handler.takes_varargs:
             return [name, *read(payloads)]
         return [name, read(payloads, [RawValue] * len(payloads.payloads))]
@@ -208,7 +208,8 @@ class Mailbox:
         ):
             if which:
                 text = (
-                    f"{self._run} closed while {kind} handlers were running: {json.dumps(which)}. Await "
+                    f"[TMPRL1102] Workflow finished while {kind} handlers are still running, in {self._run}: "
+                    f"{json.dumps(which)}. Await "
                     "workflow.wait_condition(workflow.all_handlers_finished) first, or give those handlers "
                     "unfinished_policy=workflow.HandlerUnfinishedPolicy.ABANDON."
                 )

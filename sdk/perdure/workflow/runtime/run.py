@@ -58,10 +58,9 @@ class Run:
         self.workflow_type, self.task_queue = started.workflow_type.name, started.task_queue.name
         definition = host.workflows.get(self.workflow_type) or host.workflows.get(None)
         if definition is None:
-            raise exceptions.ApplicationError(
+            raise RuntimeError(
                 f"Workflow class {self.workflow_type} is not registered on this worker of the task queue "
-                f"{self.task_queue}, available workflows: {', '.join(sorted(filter(None, host.workflows)))}",
-                type="NotFoundError",
+                f"{self.task_queue}, available workflows: {', '.join(sorted(filter(None, host.workflows)))}"
             )
         self.definition = definition
         self.failure_types = definition.failure_exception_types

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import signal
 import sys
 import threading
 import time
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from perdure.workflow.runtime.run import Run
 
 _TICK_SECONDS = 0.1
+_WAKE_SIGNAL = getattr(signal, "SIGURG", None)  # Ends the main thread's wait for a lock or a socket.
 
 
 class _Interruption(BaseException):
@@ -71,6 +73,13 @@ class _Watchdog:
             if not self._is_started:
                 self._is_started = True
                 threading.Thread(target=self._watch, name="perdure watchdog", daemon=True).start()
+            is_main = threading.current_thread() is threading.main_thread()
+            if is_main and _WAKE_SIGNAL and signal.getsignal(_WAKE_SIGNAL) == signal.SIG_DFL:
+                signal.signal(_WAKE_SIGNAL, self._on_wake)
+
+    def _on_wake(self, *_: object) -> None:
+        if threading.get_ident() in self._struck:
+            raise _Interruption
 
     def release(self, thread_id: int) -> None:
         with self._lock:
@@ -99,11 +108,15 @@ class _Watchdog:
                 f"Potential deadlock: the code of {run} went {limit:g} s without waiting for anything{at(place)}. "
                 "Wait with workflow.sleep or workflow.wait_condition, and do long work in an activity."
             )
-            # A call into C cannot be interrupted, and then this line is the only sign.
+            # Some calls into C cannot be interrupted, and then this line is the only sign.
             logger.warning("Interrupting %s%s", run, at(place))
         raise_in_thread(thread_id, _Interruption)
+        is_main = thread_id == threading.main_thread().ident
+        if is_main and _WAKE_SIGNAL and signal.getsignal(_WAKE_SIGNAL) == self._on_wake:
+            signal.pthread_kill(thread_id, _WAKE_SIGNAL)
 
 
 _watchdog = _Watchdog()
 start_watchdog = _watchdog.start
-os.register_at_fork(after_in_child=_watchdog.__init__)  # type: ignore[misc]
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_watchdog.__init__)  # type: ignore[misc]
