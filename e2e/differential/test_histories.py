@@ -17,6 +17,8 @@ from e2e.differential.driver import play, prepare
 
 pytestmark = pytest.mark.timeout(300)
 
+# A new search attribute has to be usable at once.
+TEMPORAL_SETTINGS = servers.TEMPORAL_SETTINGS | {"system.forceSearchAttributesCacheRefreshOnRead": True}
 AT_ONCE = 10
 FIRST_SEED = int(os.environ.get("FIRST_SEED", "0"))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("PROGRAMS", "30")))
@@ -29,8 +31,8 @@ def batches(first_marks=()):
 
 
 @contextmanager
-def prepared(start_server):
-    with start_server() as server:
+def prepared(start_server, *arguments):
+    with start_server(*arguments) as server:
         asyncio.run(prepare(server.grpc_address))
         yield server.grpc_address
 
@@ -43,13 +45,13 @@ def perdure():
 
 @pytest.fixture(scope="module")
 def temporal():
-    with prepared(servers.temporal) as address:
+    with prepared(servers.temporal, TEMPORAL_SETTINGS) as address:
         yield address
 
 
 @pytest.fixture(scope="module")
 def second_temporal():
-    with prepared(servers.temporal) as address:
+    with prepared(servers.temporal, TEMPORAL_SETTINGS) as address:
         yield address
 
 
