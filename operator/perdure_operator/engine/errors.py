@@ -1,7 +1,5 @@
 """Refusals as callers see them: a gRPC code, a message that names the cause, and the detail that SDKs look for."""
 
-from typing import ClassVar
-
 from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2
 from temporalio.api.enums.v1 import ResourceExhaustedCause, ResourceExhaustedScope
@@ -11,7 +9,7 @@ from temporalio.api.errordetails.v1 import NotFoundFailure, ResourceExhaustedFai
 class Refused(Exception):
     """A request was turned down. Raising one promises that nothing has changed."""
 
-    code: ClassVar[int] = code_pb2.INTERNAL
+    code: int = code_pb2.INTERNAL
 
     def __init__(self, message: str, detail: Message | None = None) -> None:
         super().__init__(message)
@@ -57,6 +55,14 @@ class ResourceExhausted(Refused):
         super().__init__(message, ResourceExhaustedFailure(cause=cause, scope=scope))
 
 
+class TooLarge(Refused):
+    code = code_pb2.RESOURCE_EXHAUSTED
+
+    def __init__(self, size: int, limit: int) -> None:
+        # SDKs stop sending a request again only if they find these very words.
+        super().__init__(f"grpc: received message larger than max ({size} vs. {limit})")
+
+
 class Unavailable(Refused):
     """The caller should try again. This is the one refusal after which the request may have taken effect."""
 
@@ -73,3 +79,8 @@ class Cancelled(Refused):
 
 class Unimplemented(Refused):
     code = code_pb2.UNIMPLEMENTED
+
+
+class Internal(Refused):
+    def __init__(self) -> None:
+        super().__init__("Perdure met a fault of its own, and changed nothing. The server's log has the cause.")

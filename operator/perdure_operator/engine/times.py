@@ -16,7 +16,7 @@ LONGEST = 100 * 365 * DAY
 
 def nanoseconds(duration: Duration) -> int:
     value = duration.seconds * SECOND + duration.nanos
-    return value if value < LONGEST else LONGEST
+    return min(LONGEST, value)
 
 
 def as_duration(value: int) -> Duration:

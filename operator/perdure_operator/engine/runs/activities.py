@@ -2,12 +2,12 @@
 
 from temporalio.api.activity.v1 import ActivityOptions
 from temporalio.api.command.v1 import RequestCancelActivityTaskCommandAttributes, ScheduleActivityTaskCommandAttributes
-from temporalio.api.common.v1 import Payloads, RetryPolicy
+from temporalio.api.common.v1 import Payload, Payloads, RetryPolicy
 from temporalio.api.enums.v1 import RetryState, TimeoutType, WorkflowTaskFailedCause
 from temporalio.api.enums.v1 import event_type_pb2 as events
 from temporalio.api.enums.v1 import workflow_pb2 as kinds
 from temporalio.api.enums.v1.task_queue_pb2 import TASK_QUEUE_KIND_NORMAL
-from temporalio.api.failure.v1 import Failure
+from temporalio.api.failure.v1 import Failure, TimeoutFailureInfo
 from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes, HistoryEvent
 
 from perdure_operator.engine import times
@@ -18,6 +18,7 @@ from perdure_operator.engine.runs.draft import BadCommand, Draft
 from perdure_operator.engine.runs.state import Activity, Buffered, Run
 from perdure_operator.engine.times import NEVER, as_timestamp, capped, nanoseconds, set_duration
 
+_NOT_STARTED = Payloads(payloads=[Payload(metadata={"encoding": b"json/plain"}, data=b'"ACTIVITY_ID_NOT_STARTED"')])
 _DUPLICATE = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_SCHEDULE_ACTIVITY_DUPLICATE_ID
 _TOO_MANY = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_PENDING_ACTIVITIES_LIMIT_EXCEEDED
 
@@ -111,8 +112,7 @@ def on_cancel_requested(run: Run, context: Context, event: HistoryEvent) -> None
 def cancel_if_idle(run: Run, context: Context, activity: Activity, identity: str) -> None:
     """No worker need be asked about an activity that is not running. Its end follows the task's own events."""
     if activity.cancel_requested_id and not activity.started_at:
-        details = Payloads(payloads=[{"metadata": {"encoding": b"json/plain"}, "data": b'"ACTIVITY_ID_NOT_STARTED"'}])
-        run.add(Buffered(run.serial(), _canceled_event(context, activity, details, identity)))
+        run.add(Buffered(run.serial(), _canceled_event(context, activity, _NOT_STARTED, identity)))
         run.drop(activity)
 
 
@@ -204,7 +204,7 @@ def _time_out(run: Run, context: Context, activity: Activity, kind: TimeoutType.
 
 def _timeout_failure(kind: TimeoutType.ValueType) -> Failure:
     message = f"activity {retries.TIMEOUT_NAMES[kind]} timeout"
-    return Failure(message=message, source="Server", timeout_failure_info={"timeout_type": kind})
+    return Failure(message=message, source="Server", timeout_failure_info=TimeoutFailureInfo(timeout_type=kind))
 
 
 def _retry(run: Run, context: Context, activity: Activity, failure: Failure) -> RetryState.ValueType:

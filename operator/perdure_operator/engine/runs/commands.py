@@ -1,4 +1,4 @@
-"""The commands of a workflow task. Each becomes one event: this table says which, how it is checked and what follows."""
+"""The commands of a workflow task. Each becomes one event: a table says which, how it is checked and what follows."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from temporalio.api.enums.v1 import CommandType, WorkflowTaskFailedCause
 from temporalio.api.enums.v1.event_type_pb2 import EVENT_TYPE_WORKFLOW_TASK_COMPLETED
-from temporalio.api.failure.v1 import Failure
+from temporalio.api.failure.v1 import Failure, ServerFailureInfo
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice.v1 import RespondWorkflowTaskCompletedRequest
 
@@ -114,7 +114,7 @@ def _fail(run: Run, context: Context, bad: BadCommand, identity: str) -> Refused
     message = (
         name if bad.cause == _UNHANDLED else f"{name}: {bad.message}"
     )  # SDKs compare the first, letter for letter.
-    failure = Failure(message=message, source="Server", server_failure_info={})
+    failure = Failure(message=message, source="Server", server_failure_info=ServerFailureInfo())
     workflow_tasks.fail(run, context, bad.cause, failure, identity)
     run.closing = bad.cause == _UNHANDLED
     return InvalidArgument(message)

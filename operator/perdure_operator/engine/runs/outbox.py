@@ -1,4 +1,4 @@
-"""What a run owes to other runs. Each item is addressed by workflow id, and is committed with the step that caused it."""
+"""What a run owes to other runs. Each item is addressed by workflow id, and is committed with its cause."""
 
 from perdure_operator.engine.runs import children, externals, reports, signals
 from perdure_operator.engine.runs.context import Context

@@ -10,7 +10,7 @@ from temporalio.api.enums.v1.reset_pb2 import (
     RESET_REAPPLY_TYPE_NONE,
     RESET_REAPPLY_TYPE_SIGNAL,
 )
-from temporalio.api.failure.v1 import Failure
+from temporalio.api.failure.v1 import Failure, ResetWorkflowFailureInfo
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.update.v1 import Request
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
@@ -77,7 +77,7 @@ def reset(
     run.task = task
     if not task.started_id:
         workflow_tasks.start(run, context, task, "history-service")
-    failure = Failure(message=request.reason, source="Server", reset_workflow_failure_info={})
+    failure = Failure(message=request.reason, source="Server", reset_workflow_failure_info=ResetWorkflowFailureInfo())
     event = workflow_tasks.failed_event(
         context, task, WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW, failure
     )
@@ -86,8 +86,7 @@ def reset(
     run.record(event)
     run.task = None
 
-    dropped = [*history[len(kept) :], *later, *(part.event for part in current.buffer.values())]
-    _reapply(run, context, dropped, _excluded(request))
+    _reapply(run, context, [*history[len(kept) :], *later], _excluded(request))
     for operation in request.post_reset_operations:
         if operation.HasField("signal_workflow"):
             run.record(signals.signaled_event(context, operation.signal_workflow))

@@ -2,7 +2,7 @@
 
 from temporalio.api.common.v1 import RetryPolicy
 from temporalio.api.enums.v1 import RetryState, TimeoutType
-from temporalio.api.failure.v1 import Failure
+from temporalio.api.failure.v1 import Failure, ServerFailureInfo
 
 from perdure_operator.engine.errors import InvalidArgument
 from perdure_operator.engine.limits import Limits
@@ -54,7 +54,7 @@ def shortened(failure: Failure, limits: Limits) -> Failure:
     if failure.ByteSize() <= limits.retry_failure_bytes:
         return failure
     room = limits.retry_failure_bytes // 4
-    kept = Failure(message="Failure exceeds size limit.", server_failure_info={})
+    kept = Failure(message="Failure exceeds size limit.", server_failure_info=ServerFailureInfo())
     kept.cause.source = failure.source[:100]
     kept.cause.message = failure.message[:room]
     kept.cause.stack_trace = failure.stack_trace[:room]

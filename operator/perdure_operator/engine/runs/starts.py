@@ -1,5 +1,7 @@
 """How a run begins. Every kind of start is first written as the run's first event, and checked in that form."""
 
+from typing import TypeAlias
+
 from google.protobuf.message import Message
 from temporalio.api.enums.v1 import WorkflowIdConflictPolicy, WorkflowIdReusePolicy
 from temporalio.api.enums.v1 import workflow_pb2 as kinds
@@ -20,8 +22,8 @@ from perdure_operator.engine.times import NEVER, SECOND, as_timestamp, capped, i
 DEFAULT_TASK_TIMEOUT = 10 * SECOND
 LONGEST_TASK_TIMEOUT = 120 * SECOND
 
-Reuse = WorkflowIdReusePolicy.ValueType
-Conflict = WorkflowIdConflictPolicy.ValueType
+Reuse: TypeAlias = WorkflowIdReusePolicy.ValueType
+Conflict: TypeAlias = WorkflowIdConflictPolicy.ValueType
 
 
 def first_event(context: Context, source: Message) -> HistoryEvent:

@@ -1,4 +1,4 @@
-"""What is known of a run: a header, and a part for each thing that is pending, so that a step writes only what it changed.
+"""What is known of a run: a header, and a part for each thing that is pending, so a step writes only what changed.
 
 Stored fields are positional. Add new ones at the end, with a default.
 """
@@ -174,6 +174,7 @@ class Run(Header):
     key: int = 0
     wake_at: int | None = None
     seats: dict[int, Seat] = {}
+    stored: set[int] = set()  # The parts that the store has.
 
     parts: dict[int, AnyPart] = {}
     activities: dict[str, Activity] = {}

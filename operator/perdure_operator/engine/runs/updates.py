@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from google.protobuf.message import DecodeError
 from temporalio.api.enums.v1 import ResourceExhaustedCause
 from temporalio.api.enums.v1 import event_type_pb2 as events
-from temporalio.api.failure.v1 import Failure
+from temporalio.api.failure.v1 import ApplicationFailureInfo, Failure
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.protocol.v1 import Message
 from temporalio.api.update.v1 import Acceptance, Outcome, Rejection, Request, Response
@@ -172,4 +172,5 @@ def _reject(run: Run, update: Update, failure: Failure) -> None:
 
 
 def _failure(message: str, kind: str) -> Failure:
-    return Failure(message=message, source="Server", application_failure_info={"type": kind, "non_retryable": True})
+    info = ApplicationFailureInfo(type=kind, non_retryable=True)
+    return Failure(message=message, source="Server", application_failure_info=info)

@@ -1,0 +1,94 @@
+"""The door for Temporal's SDKs and tools."""
+
+import asyncio
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from perdure.stream.frames import MAX_REQUEST_BYTES
+from perdure_operator.api.service import Service
+from perdure_operator.engine.errors import Refused
+from perdure_operator.history.calls import AwaitedCall, Response
+
+_SERVICES = ("temporal.api.workflowservice.v1.WorkflowService", "temporal.api.operatorservice.v1.OperatorService")
+_STREAM_ONLY = ("SetQueueLimits", "WatchQueues")
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
+# A trailer over 8 KiB makes some clients drop the whole status, and the message is in it twice.
+_LONGEST_MESSAGE = 1000
+_LONGEST_STATUS = 4000
+_OPTIONS = [
+    # Requests a little over the limit are read, so that they can be refused in the words that SDKs look for.
+    ("grpc.max_receive_message_length", 8 * MAX_REQUEST_BYTES),
+    ("grpc.max_send_message_length", -1),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5000),
+    ("grpc.keepalive_time_ms", 60_000),
+    ("grpc.so_reuseport", 0),  # Or a second server would silently share the port.
+    ("grpc.server.max_pending_requests", 100_000),
+    ("grpc.server.max_pending_requests_hard_limit", 100_000),
+]
+
+Context = grpc.aio.ServicerContext[bytes, bytes]
+
+
+class _Methods(grpc.GenericRpcHandler):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {}
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[bytes, bytes] | None":
+        path = handler_call_details.method
+        if handler := self._handlers.get(path):
+            return handler
+        service, _, method = path[1:].partition("/")
+        if service not in _SERVICES or method in _STREAM_ONLY:
+            return None
+
+        async def handle(data: bytes, context: Context) -> bytes:
+            outcome = await self._call(method, data, context)
+            if isinstance(outcome, Refused):
+                return _refuse(context, outcome)
+            return outcome.SerializeToString()
+
+        handler = grpc.unary_unary_rpc_method_handler(handle)
+        if self._service.serves(method):
+            self._handlers[path] = handler
+        return handler
+
+    async def _call(self, method: str, data: bytes, context: Context) -> Response | Refused:
+        try:
+            handler, request = self._service.read(method, data)
+        except Refused as refusal:
+            return refusal
+        wants_headers = method == "GetWorkflowExecutionHistory"
+        headers = {key: str(value) for key, value in context.invocation_metadata() or ()} if wants_headers else None
+        call = AwaitedCall(handler, request, context.time_remaining() or 0, headers)
+        self._service.submit(method, call)
+        try:
+            return await call.outcome
+        except asyncio.CancelledError:
+            self._service.cancel(call)
+            raise
+
+
+def _refuse(context: Context, refusal: Refused) -> bytes:
+    status = refusal.status()
+    if status.ByteSize() > _LONGEST_STATUS:
+        status.message = status.message[:_LONGEST_MESSAGE]
+    if status.ByteSize() > _LONGEST_STATUS:
+        status.details[0].value = b""
+    context.set_code(_CODES[status.code])
+    context.set_details(status.message)
+    context.set_trailing_metadata((("grpc-status-details-bin", status.SerializeToString()),))
+    return b""
+
+
+async def open_door(service: Service, host: str, port: int) -> tuple[grpc.aio.Server, int]:
+    server = grpc.aio.server(handlers=[_Methods(service)], options=_OPTIONS)
+    checks = health.aio.HealthServicer()
+    for name in ("", *_SERVICES):
+        await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    port = server.add_insecure_port(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+    await server.start()
+    return server, port

@@ -1,0 +1,105 @@
+"""Opens the service and its two doors, and closes them in an order that loses nothing."""
+
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
+
+from aiohttp import web
+from prometheus_client.aiohttp import make_aiohttp_handler
+
+from perdure.stream import frames
+from perdure_operator.api.metrics import registry_for
+from perdure_operator.api.service import Provisioned, Service, only_default
+from perdure_operator.api.stream_door import StreamDoor
+from perdure_operator.engine.limits import Limits
+from perdure_operator.history.clock import Clock, SystemClock
+from perdure_operator.stores.contract import Store
+
+
+class CannotListen(Exception):
+    pass
+
+
+class Server(NamedTuple):
+    service: Service
+    host: str
+    grpc_port: int | None
+    http_port: int
+
+    @property
+    def url(self) -> str:
+        """For Perdure's SDK."""
+        return f"http://{self.host}:{self.http_port}"
+
+    @property
+    def address(self) -> str:
+        """For Temporal's."""
+        return f"{self.host}:{self.grpc_port}"
+
+
+@asynccontextmanager
+async def serve(
+    store: Store,
+    *,
+    host: str = "127.0.0.1",
+    grpc_port: int | None = 0,
+    http_port: int = 0,
+    limits: Limits | None = None,
+    clock: Clock | None = None,
+    provisioned: Provisioned | None = None,
+) -> AsyncIterator[Server]:
+    """Port 0 is any free port, and no `grpc_port` is no gRPC. `provisioned` namespaces need no registration."""
+    service = Service(store, limits or Limits(), clock or SystemClock(), provisioned or only_default)
+    async with AsyncExitStack() as doors:
+        # A port that is in use must be found before the store is fenced, which would depose the server that has it.
+        listener = doors.enter_context(_listen(host, http_port, "HTTP"))
+        if grpc_port:
+            _listen(host, grpc_port, "gRPC").close()
+        try:
+            await service.start()
+            if provisioned is None:
+                await service.open("default").opened.wait()
+            stream = StreamDoor(service)
+            runner = web.AppRunner(_application(service, stream), access_log=None, shutdown_timeout=2)
+            await runner.setup()
+            doors.push_async_callback(runner.cleanup)
+            doors.push_async_callback(stream.close)
+            if grpc_port is not None:
+                from perdure_operator.api.grpc_door import open_door  # A test that needs no gRPC is spared its import.
+
+                grpc_server, grpc_port = await open_door(service, host, grpc_port)
+                doors.push_async_callback(grpc_server.stop, 1)
+            http_port = listener.getsockname()[1]
+            await web.SockSite(runner, listener).start()
+            yield Server(service, "127.0.0.1" if host == "0.0.0.0" else host, grpc_port, http_port)
+        finally:
+            await service.stop()
+
+
+def _listen(host: str, port: int, what: str) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        raise CannotListen(f"Cannot listen for {what} on {host}:{port}: {reason}. Choose another port.") from error
+
+
+def _application(service: Service, stream: StreamDoor) -> web.Application:
+    async def is_alive(request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def is_ready(request: web.Request) -> web.Response:
+        """One namespace in trouble must not take the others out of service."""
+        troubles = [partition.trouble for partition in service.partitions.values() if partition.trouble]
+        if troubles and len(troubles) == len(service.partitions) > 1:
+            return web.Response(status=503, text="No namespace can use its store.\n")
+        return web.Response(text="ok\n")
+
+    application = web.Application()
+    application.router.add_get(frames.PATH, stream.enter)
+    application.router.add_get("/healthz", is_alive)
+    application.router.add_get("/readyz", is_ready)
+    application.router.add_get("/metrics", make_aiohttp_handler(registry_for(service)))
+    return application

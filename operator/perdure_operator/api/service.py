@@ -1,0 +1,171 @@
+"""What both doors lead to: it reads a request, and hands the call to the partition of its namespace."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from msgspec import MsgspecError
+from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
+from temporalio.api.operatorservice import v1 as operator_api
+from temporalio.api.workflowservice import v1 as api
+
+from perdure.stream import extensions
+from perdure.stream.frames import MAX_REQUEST_BYTES
+from perdure_operator.api import installation
+from perdure_operator.engine.errors import (
+    Cancelled,
+    Internal,
+    InvalidArgument,
+    NotFound,
+    Refused,
+    TooLarge,
+    Unavailable,
+    Unimplemented,
+)
+from perdure_operator.engine.limits import Limits
+from perdure_operator.engine.times import NEVER
+from perdure_operator.history.calls import Call, Handler, Response
+from perdure_operator.history.clock import Clock
+from perdure_operator.history.handlers.table import HANDLERS, STANDING
+from perdure_operator.history.partition import Partition
+from perdure_operator.stores.contract import Store
+
+logger = logging.getLogger(__name__)
+
+Provisioned = Callable[[str], Awaitable[bool]]
+
+_NAMESPACE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
+
+
+def _request_type(method: str) -> Any:
+    name = f"{method}Request"
+    return getattr(api, name, None) or getattr(operator_api, name, None) or getattr(extensions, name)
+
+
+_READERS = {method: _request_type(method).FromString for method in (*HANDLERS, *installation.HANDLERS)}
+
+
+async def only_default(namespace: str) -> bool:
+    return namespace == "default"
+
+
+class Service:
+    def __init__(self, store: Store, limits: Limits, clock: Clock, provisioned: Provisioned) -> None:
+        self.limits = limits
+        self.partitions: dict[str, Partition] = {}
+        self._store = store
+        self._clock = clock
+        self._provisioned = provisioned
+        self._lobbies: dict[str, list[Call]] = {}  # Calls for a namespace that may not exist.
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._is_stopping = False
+
+    async def start(self) -> None:
+        """Opens the stored namespaces, whose timers must run with nobody calling."""
+        await asyncio.gather(*(self.open(name).opened.wait() for name in await self._store.namespaces()))
+
+    async def stop(self) -> None:
+        self._is_stopping = True
+        await asyncio.gather(*self._tasks)
+        await asyncio.gather(*(partition.stop() for partition in self.partitions.values()))
+
+    def serves(self, method: str) -> bool:
+        return method in _READERS
+
+    def read(self, method: str, data: bytes, *, standing: bool = False) -> tuple[Handler, Any]:
+        if len(data) > MAX_REQUEST_BYTES:
+            raise TooLarge(len(data), MAX_REQUEST_BYTES)
+        if (reader := _READERS.get(method)) is None:
+            raise Unimplemented(f"Perdure does not serve {method[:100]}. Its compatibility guide lists what it does.")
+        if standing and method not in STANDING:
+            raise InvalidArgument(f"{method} cannot stand as an offer.")
+        try:
+            return HANDLERS.get(method, _not_for_a_namespace), reader(data)
+        except (DecodeError, MsgspecError, UnicodeDecodeError):
+            raise InvalidArgument(f"The request is not a {method}Request.") from None
+
+    def submit(self, method: str, call: Call) -> None:
+        if self._is_stopping:
+            call.send(Unavailable("The server is shutting down."))
+        elif handler := installation.handler_for(method, call.request):
+            self._in_background(self._answer(call, handler(self, call.request)))
+        elif partition := self.partitions.get(name := call.request.namespace):
+            partition.submit(call)
+        elif name in self._lobbies:
+            self._lobbies[name].append(call)
+        else:
+            self._lobbies[name] = [call]
+            self._in_background(self._admit(name))
+
+    def grant(self, call: Call, slots: int) -> None:
+        if partition := self.partitions.get(call.request.namespace):
+            partition.grant(call, slots)
+        else:
+            call.slots += slots
+
+    def cancel(self, call: Call) -> None:
+        if partition := self.partitions.get(getattr(call.request, "namespace", "")):
+            partition.cancel(call)
+        elif not call.ended:
+            call.ended = True
+            call.send(Cancelled("The call was cancelled."))
+
+    def open(self, name: str) -> Partition:
+        if name not in self.partitions:
+            self.partitions[name] = Partition(name, self._store, self.limits, self._clock)
+        return self.partitions[name]
+
+    async def exists(self, name: str) -> bool:
+        if not name:
+            raise InvalidArgument("Namespace is not set on the request.")
+        if not _NAMESPACE_NAME.fullmatch(name):
+            raise InvalidArgument(f"A namespace's name has letters, digits, '.', '_' and '-', unlike {name[:100]!r}.")
+        return name in self.partitions or await self._provisioned(name)
+
+    async def at_rest(self) -> int | None:
+        """Waits until no task is waiting or running, and returns when something will next happen by itself."""
+        while busy := next((partition for partition in self.partitions.values() if not partition.is_at_rest), None):
+            await busy.next_cycle()
+        soonest = min((partition.next_event_at for partition in self.partitions.values()), default=NEVER)
+        return None if soonest == NEVER else soonest
+
+    async def _admit(self, name: str) -> None:
+        refusal: Refused | None = None
+        try:
+            if not await self.exists(name):
+                refusal = NotFound(f"Namespace {name} is not found.", NamespaceNotFoundFailure(namespace=name))
+        except Refused as error:
+            refusal = error
+        except Exception as error:
+            refusal = Unavailable(f"Cannot tell whether the namespace {name!r} exists: {error}")
+        for call in self._lobbies.pop(name):
+            if refusal is None:
+                self.open(name).submit(call)
+            elif not call.ended:
+                call.ended = True
+                call.send(refusal)
+
+    async def _answer(self, call: Call, work: Awaitable[Response]) -> None:
+        outcome: Response | Refused
+        try:
+            outcome = await work
+        except Refused as refusal:
+            outcome = refusal
+        except Exception:
+            logger.exception("A call on the installation met a fault.")
+            outcome = Internal()
+        if not call.ended:
+            call.ended = True
+            call.send(outcome)
+
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+def _not_for_a_namespace(*_: object) -> None:
+    raise AssertionError("The installation answers this call.")

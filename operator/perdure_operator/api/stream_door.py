@@ -1,0 +1,179 @@
+"""The door for Perdure's own SDK: a WebSocket whose frames are batches of calls."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from aiohttp import WSCloseCode, WSMsgType, web
+from msgspec import MsgspecError
+
+from perdure.stream import frames
+from perdure_operator.api.service import Service
+from perdure_operator.engine.errors import Refused
+from perdure_operator.history.calls import Call, Handler, Response
+
+_HEARTBEAT_SECONDS = 20
+_MOST_SLOTS = 1_000_000
+# Past either, nothing more is read from a caller until it has taken some of its responses.
+_MOST_UNSENT = 10_000
+_MOST_UNSENT_BYTES = 64 * 1024 * 1024
+
+
+class _Garbled(Exception):
+    pass
+
+
+class _StreamCall(Call):
+    __slots__ = ("_conversation", "_id")
+
+    def __init__(self, conversation: "Conversation", call_id: int, handler: Handler, request: Any) -> None:
+        super().__init__(handler, request)
+        self._conversation = conversation
+        self._id = call_id
+
+    def send(self, outcome: Response | Refused) -> None:
+        self._conversation.send(self._id, outcome, is_last=not self.is_offer)
+
+
+class _StreamOffer(_StreamCall):
+    __slots__ = ()
+    is_offer = True
+
+
+class Conversation:
+    def __init__(self, service: Service, socket: web.WebSocketResponse) -> None:
+        self._service = service
+        self._socket = socket
+        self._calls: dict[int, _StreamCall] = {}
+        self._unsent: list[frames.Inbound] = []
+        self._unsent_bytes = 0
+        self._has_unsent = asyncio.Event()
+        self._all_sent = asyncio.Event()
+        self._all_sent.set()
+
+    async def hold(self) -> None:
+        writer = asyncio.create_task(self._write())
+        try:
+            async for frame in self._socket:
+                if frame.type == WSMsgType.ERROR:
+                    break
+                for message in _decode(frame.data):
+                    self._receive(message)
+                if len(self._unsent) > _MOST_UNSENT or self._unsent_bytes > _MOST_UNSENT_BYTES:
+                    await self._all_sent.wait()
+        except _Garbled as error:
+            await self._socket.close(
+                code=WSCloseCode.PROTOCOL_ERROR, message=str(error).encode("ascii", "replace")[:120]
+            )
+        finally:
+            writer.cancel()
+            self._all_sent.set()
+            for call in list(self._calls.values()):
+                self._service.cancel(call)
+
+    async def end(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._all_sent.wait(), 2)
+        await self._socket.close(code=WSCloseCode.GOING_AWAY, message=b"The server is shutting down.")
+
+    def send(self, call_id: int, outcome: Response | Refused, *, is_last: bool = True) -> None:
+        if isinstance(outcome, Refused):
+            self._unsent.append(frames.Refusal(call_id, outcome.status().SerializeToString()))
+            is_last = True
+        else:
+            self._unsent.append(frames.Reply(call_id, data := outcome.SerializeToString()))
+            self._unsent_bytes += len(data)
+        if is_last:
+            self._calls.pop(call_id, None)
+        if len(self._unsent) == 1:
+            self._has_unsent.set()
+            self._all_sent.clear()
+
+    def _receive(self, message: frames.Outbound) -> None:
+        if isinstance(message, frames.Call | frames.Offer):
+            self._open(message)
+        elif (call := self._calls.get(message.id)) is None:
+            pass  # It has ended, and the caller is yet to hear.
+        elif isinstance(message, frames.Cancel):
+            if not call.is_offer:
+                del self._calls[message.id]
+            self._service.cancel(call)
+        elif call.is_offer:
+            self._service.grant(call, _slots(message.slots))
+
+    def _open(self, message: frames.Call | frames.Offer) -> None:
+        if message.id in self._calls:
+            raise _Garbled(f"The id {message.id} is already that of an open call.")
+        try:
+            handler, request = self._service.read(
+                message.method, message.request, standing=isinstance(message, frames.Offer)
+            )
+        except Refused as refusal:
+            self.send(message.id, refusal)
+            return
+        if isinstance(message, frames.Call):
+            call = _StreamCall(self, message.id, handler, request)
+            call.timeout = max(message.timeout_ms, 0) / 1000
+        else:
+            call = _StreamOffer(self, message.id, handler, request)
+            call.slots = _slots(message.slots)
+        self._calls[message.id] = call
+        self._service.submit(message.method, call)
+
+    async def _write(self) -> None:
+        with suppress(ConnectionError):
+            while True:
+                await self._has_unsent.wait()
+                self._has_unsent.clear()
+                unsent, self._unsent, self._unsent_bytes = self._unsent, [], 0
+                for frame in frames.pack(unsent):
+                    await self._socket.send_bytes(frame)
+                if not self._unsent:
+                    self._all_sent.set()
+        self._all_sent.set()
+
+
+class StreamDoor:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._conversations: set[Conversation] = set()
+
+    async def enter(self, request: web.Request) -> web.StreamResponse:
+        socket = web.WebSocketResponse(
+            protocols=[frames.SUBPROTOCOL],
+            max_msg_size=2 * frames.MAX_FRAME_BYTES,
+            heartbeat=_HEARTBEAT_SECONDS,
+            compress=False,
+            timeout=2,
+        )
+        # Any web page may open a WebSocket to any address, loopback included. Browsers always name the page.
+        if "Origin" in request.headers:
+            raise web.HTTPForbidden(text="The stream is not for web pages.")
+        if socket.can_prepare(request).protocol != frames.SUBPROTOCOL:
+            raise web.HTTPBadRequest(text=f"This is Perdure's stream: a WebSocket that speaks {frames.SUBPROTOCOL}.")
+        await socket.prepare(request)
+        conversation = Conversation(self._service, socket)
+        self._conversations.add(conversation)
+        try:
+            await conversation.hold()
+        finally:
+            self._conversations.discard(conversation)
+        return socket
+
+    async def close(self) -> None:
+        await asyncio.gather(*(conversation.end() for conversation in self._conversations))
+
+
+def _decode(data: object) -> list[frames.Outbound]:
+    if not isinstance(data, bytes):
+        raise _Garbled("Garbled frame: it is text, and must be binary.")
+    try:
+        return frames.decode_outbound(data)
+    except (MsgspecError, UnicodeDecodeError) as error:
+        raise _Garbled(f"Garbled frame: {error}") from None
+
+
+def _slots(count: int) -> int:
+    if not 0 <= count <= _MOST_SLOTS:
+        raise _Garbled(f"An offer cannot be given {count} slots.")
+    return count

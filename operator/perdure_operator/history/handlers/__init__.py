@@ -1,0 +1,1 @@
+"""The calls that a namespace answers, by subject. `table` lists them."""

@@ -1,0 +1,98 @@
+"""History in pages of bounded size, from memory where the events are recent and from the store where they are not."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate, takewhile
+from typing import TYPE_CHECKING, TypeVar
+
+from google.protobuf.message import DecodeError
+from msgspec import MsgspecError, Struct
+from temporalio.api.history.v1 import History, HistoryEvent
+from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryResponse, PollWorkflowTaskQueueResponse
+
+from perdure_operator.engine.errors import InvalidArgument, NotFound
+from perdure_operator.engine.runs import workflow_tasks
+from perdure_operator.engine.runs.state import Run
+from perdure_operator.history import codec
+from perdure_operator.history.calls import Later, Response
+
+if TYPE_CHECKING:
+    from perdure_operator.history.namespace import Namespace
+
+PAGE_EVENTS = 4096
+PAGE_BYTES = 1024 * 1024  # A page ends with the event, or the stored chunk, that reaches this.
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Response)
+Paged = TypeVar("Paged", PollWorkflowTaskQueueResponse, GetWorkflowExecutionHistoryResponse)
+
+
+class Bookmark(Struct, array_like=True):
+    run_id: str
+    next_id: int
+    last_id: int = 0  # Zero follows the run as it grows.
+    unrecorded: History | None = None  # Comes after `last_id`.
+
+
+def read_token(token: bytes, kind: type[T]) -> T:
+    try:
+        return codec.decode(token, kind)
+    except (MsgspecError, DecodeError, TypeError, UnicodeDecodeError):
+        raise InvalidArgument("The page token is damaged, or not one that this server gave out.") from None
+
+
+def read(
+    namespace: "Namespace", run: Run, first_id: int, last_id: int, then: Callable[[Sequence[HistoryEvent]], R]
+) -> R | Later:
+    """Gives `then` those events, or as many of the first of them as make a page."""
+    tail_id = run.next_event_id - len(run.tail)
+    if first_id >= tail_id or first_id > last_id:
+        events = run.tail[first_id - tail_id : last_id - tail_id + 1] if first_id <= last_id else []
+        if run.history_bytes > PAGE_BYTES:
+            sizes = accumulate(event.ByteSize() for event in events)
+            events = events[: 1 + sum(1 for _ in takewhile(lambda size: size < PAGE_BYTES, sizes))]
+        return then(events)
+
+    async def from_store() -> R:
+        return then(await read_stored(namespace, run, first_id, last_id))
+
+    return Later(from_store)
+
+
+async def read_stored(namespace: "Namespace", run: Run, first_id: int, last_id: int) -> Sequence[HistoryEvent]:
+    stored = codec.decode_events(await namespace.store.read_history(run.key, first_id, last_id, PAGE_BYTES))
+    if not stored:
+        raise NotFound(f"Run {run.run_id} has been deleted.")
+    offset = stored[0].event_id
+    return stored[first_id - offset : last_id - offset + 1]
+
+
+def fill(
+    namespace: "Namespace", run: Run, response: Paged, mark: Bookmark, size: int = PAGE_EVENTS, *, follow: bool = False
+) -> Paged | Later:
+    """With `follow`, the last page of an open run has a token too."""
+    last_id = mark.last_id or run.next_event_id - 1
+    goes_on = follow and run.is_open
+
+    def finish(events: Sequence[HistoryEvent]) -> Paged:
+        response.history.events.extend(events)
+        mark.next_id += len(events)
+        if mark.next_id <= last_id or goes_on:
+            response.next_page_token = codec.encode(mark)
+        elif mark.unrecorded is not None:
+            response.history.MergeFrom(mark.unrecorded)
+        return response
+
+    response.history.SetInParent()
+    return read(namespace, run, mark.next_id, min(last_id, mark.next_id + size - 1), finish)
+
+
+def as_it_stands(run: Run, first_id: int) -> Bookmark:
+    """Ends where the history does now, with the events of a workflow task that is not recorded."""
+    unrecorded = workflow_tasks.unrecorded_events(run)
+    return Bookmark(run.run_id, first_id, run.next_event_id - 1, History(events=unrecorded) if unrecorded else None)
+
+
+def with_history(
+    namespace: "Namespace", run: Run, task: PollWorkflowTaskQueueResponse, first_id: int
+) -> PollWorkflowTaskQueueResponse | Later:
+    return fill(namespace, run, task, as_it_stands(run, first_id))

@@ -1,0 +1,277 @@
+"""One namespace's writer. Each cycle applies the calls that have gathered, commits once, and only then responds."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from perdure_operator.engine.errors import Cancelled, Internal, Refused, Unavailable
+from perdure_operator.engine.limits import Limits
+from perdure_operator.engine.times import NEVER
+from perdure_operator.history.calls import Call, Errand, Later, Miss, Outcome, Response
+from perdure_operator.history.clock import Alarm, Clock
+from perdure_operator.history.namespace import Host, Namespace
+from perdure_operator.stores.contract import Fenced, Store, StoreError
+
+logger = logging.getLogger(__name__)
+
+_MOST_CALLS = 2000  # In one cycle, which bounds a batch and the wait of those in it.
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 5.0
+_SET_ASIDE_SECONDS = 60
+
+
+class Partition:
+    def __init__(self, name: str, store: Store, limits: Limits, clock: Clock) -> None:
+        self.name = name
+        self.namespace: Namespace | None = None
+        self.trouble: str | None = None  # Why it is refusing calls.
+        self.opened = asyncio.Event()  # It has tried at least once.
+        self._store = store
+        self._clock = clock
+        self._inbox: list[Call] = []
+        self._in_cycle: list[Call] = []
+        self._withdrawn: list[Call] = []
+        self._applying: Call | None = None
+        self._reads: set[asyncio.Task[None]] = set()
+        self._set_aside: set[str] = set()
+        self._stopping = False
+        self._work = asyncio.Event()
+        self._is_waiting = False
+        self._cycle_ended: asyncio.Event | None = None
+        self._host = Host(name, limits, self.submit, self._work.set, self._set_aside)
+        self._alarm = Alarm(clock, self._work.set)
+        self._task = asyncio.create_task(self._keep_serving(), name=f"partition {name}")
+
+    def submit(self, call: Call) -> None:
+        if self.trouble:
+            self._refuse([call], Unavailable(self.trouble))
+        else:
+            self._inbox.append(call)
+            self._work.set()
+
+    def grant(self, call: Call, slots: int) -> None:
+        call.slots += slots
+        if call.on_grant:
+            call.on_grant()
+            self._work.set()
+
+    def cancel(self, call: Call) -> None:
+        """Its caller has left. An offer is told so once it has every task that it was given."""
+        if not call.ended:
+            call.ended = True
+            call.let_go()
+            if call.is_offer:
+                self._withdrawn.append(call)
+            self._work.set()
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether only the passing of time or a new call could make anything happen."""
+        namespace = self.namespace
+        if namespace is None or not self._is_waiting or self._work.is_set() or self._reads or namespace.tasks:
+            return False
+        return not namespace.queries.by_run and not any(
+            queue.lanes or any(queue.running.values()) for queue in namespace.board.queues.values()
+        )
+
+    @property
+    def next_event_at(self) -> int:
+        assert self.namespace
+        return min(self.namespace.waker.next_at, self.namespace.agenda.next_apart_from_chores())
+
+    async def next_cycle(self) -> None:
+        self._cycle_ended = self._cycle_ended or asyncio.Event()
+        await self._cycle_ended.wait()
+
+    async def stop(self) -> None:
+        """Commits what it has accepted, and tells the calls that it holds to try again."""
+        self._stopping = True
+        self._work.set()
+        if self.trouble:
+            self._task.cancel()
+        with suppress(asyncio.CancelledError):
+            await self._task
+        self.trouble = "The server is shutting down."
+        await asyncio.gather(*self._reads)
+        self._refuse(await self._drop_memory(), Unavailable(self.trouble))
+
+    async def _keep_serving(self) -> None:
+        pause = _FIRST_PAUSE_SECONDS
+        while not self._stopping:
+            try:
+                namespace = await self._open()
+                while not self._stopping or self._inbox:
+                    await self._cycle(namespace)
+                    pause = _FIRST_PAUSE_SECONDS
+                    await self._wait(namespace)
+                return
+            except StoreError as error:
+                self.trouble = f"Namespace {self.name!r} cannot use its store. {error}"
+                logger.error("%s", self.trouble)
+                is_deposed = isinstance(error, Fenced)
+            except Exception:
+                logger.exception("Namespace %s met a fault, and is reloading.", self.name)
+                if await self._carry_on_without_culprit():
+                    continue
+                self.trouble, is_deposed = (
+                    f"Namespace {self.name!r} met a fault. The server's log has the cause.",
+                    False,
+                )
+            self._refuse(await self._drop_memory(), Unavailable(self.trouble))
+            self.opened.set()
+            if is_deposed:  # Opening it again would fence its rightful owner.
+                return
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    async def _open(self) -> Namespace:
+        store = await self._store.open(self.name)
+        try:
+            self.namespace = Namespace(self._host, store, await store.documents(), self._clock.now())
+        except BaseException:
+            await store.close()
+            raise
+        self.trouble = None
+        self.opened.set()
+        return self.namespace
+
+    async def _cycle(self, namespace: Namespace) -> None:
+        self._work.clear()
+        context, runs = namespace.context, namespace.runs
+        context.advance(self._clock.now())
+        if namespace.board.runs_low:
+            await namespace.board.refill(namespace.store)
+        if namespace.waker.next_at <= context.now:
+            await namespace.waker.gather()
+        self._in_cycle, self._inbox = self._inbox[:_MOST_CALLS], self._inbox[_MOST_CALLS:]
+        withdrawn, self._withdrawn = self._withdrawn, []
+        calls = [*map(Errand, namespace.agenda.take_due(context.now)), *self._in_cycle]
+        while True:
+            calls, namespace.ready = namespace.ready + calls, []
+            parked = [call for call in calls if not self._apply(namespace, call)]
+            namespace.settle()
+            self._in_cycle += namespace.ready
+            if not (parked or namespace.ready or namespace.board.stirred or runs.has_misses):
+                break
+            if runs.has_misses:
+                await runs.load()
+            runs.blocked.clear()
+            # Those that were parked came first.
+            calls, namespace.ready = parked + namespace.ready, []
+
+        namespace.responses += [(call, Cancelled("The offer was withdrawn.")) for call in withdrawn]
+        batch = namespace.seal()
+        if namespace.responses or not batch.is_empty():
+            await namespace.store.commit(batch)
+        responses, namespace.responses, self._in_cycle = namespace.responses, [], []
+        runs.trim()
+        for call, outcome in responses:
+            self._send(call, outcome)
+
+    def _apply(self, namespace: Namespace, call: Call) -> bool:
+        self._applying = call
+        outcome: Outcome | None
+        try:
+            outcome = call.handler(namespace, call.request, call)
+        except Miss as miss:
+            namespace.runs.blocked.add(miss.workflow_id)
+            self._applying = None
+            return False
+        except Refused as refusal:
+            outcome = refusal.with_traceback(None)
+        if namespace.context.new_runs or namespace.context.receipts:
+            namespace.adopt()
+        if outcome is not None:
+            namespace.respond(call, outcome)
+        self._applying = None
+        return True
+
+    async def _wait(self, namespace: Namespace) -> None:
+        if self._inbox or namespace.board.runs_low or self._stopping:
+            self._work.set()
+        self._alarm.set(min(namespace.waker.next_at, namespace.agenda.next_at()))
+        self._is_waiting = True
+        self._announce_cycle()
+        if self._work.is_set():
+            await asyncio.sleep(0)  # The doors must get their turn, even if the store never waits.
+        else:
+            await self._work.wait()
+        self._is_waiting = False
+
+    def _announce_cycle(self) -> None:
+        if self._cycle_ended:
+            self._cycle_ended.set()
+            self._cycle_ended = None
+
+    def _send(self, call: Call, outcome: Outcome) -> None:
+        if not isinstance(outcome, Later) and not (call.reads and isinstance(outcome, Refused)):
+            call.send(outcome)
+            return
+        reads = call.reads = call.reads or set()
+        task = asyncio.create_task(self._send_later(call, outcome, [] if isinstance(outcome, Later) else list(reads)))
+        for tasks in (reads, self._reads):
+            tasks.add(task)
+            task.add_done_callback(tasks.discard)
+        task.add_done_callback(lambda _: self._announce_cycle())
+
+    async def _send_later(self, call: Call, outcome: Outcome, earlier: list[asyncio.Task[None]]) -> None:
+        await asyncio.gather(*earlier)
+        result: Response | Refused
+        try:
+            result = await outcome.read() if isinstance(outcome, Later) else outcome
+        except Refused as refusal:
+            result = refusal
+        except StoreError as error:
+            result = Unavailable(f"Namespace {self.name!r} cannot read its store. {error}")
+        except Exception:
+            logger.exception("Namespace %s met a fault while it read its store.", self.name)
+            result = Internal()
+        if call.is_offer and isinstance(outcome, Later) and isinstance(result, Refused):
+            self.grant(call, 1)  # The task is left to time out, and the worker has done nothing wrong.
+        else:
+            call.send(result)
+
+    async def _carry_on_without_culprit(self) -> bool:
+        """After a fault of ours, nothing in memory is trusted. No call has been answered, so the others start over."""
+        culprit, self._applying = self._applying, None
+        workflow_id = culprit.workflow_id if isinstance(culprit, Errand) else self.namespace and self.namespace.in_hand
+        if isinstance(culprit, Errand | None):
+            if not workflow_id or workflow_id in self._set_aside:
+                return False
+            self._set_aside.add(workflow_id)
+            asyncio.get_running_loop().call_later(_SET_ASIDE_SECONDS, self._set_aside.discard, workflow_id)
+        innocent = [call for call in await self._drop_memory() if call is not culprit]
+        self._inbox[:0] = innocent
+        if culprit:
+            self._refuse([culprit], Internal())
+        return True
+
+    async def _drop_memory(self) -> list[Call]:
+        """Returns every call whose caller still waits."""
+        namespace, self.namespace = self.namespace, None
+        calls = [*self._in_cycle, *self._inbox]
+        self._in_cycle, self._inbox = [], []
+        self._alarm.set(NEVER)
+        if namespace:
+            calls[:0] = [*namespace.held, *namespace.ready]
+            for call, outcome in namespace.responses:
+                if isinstance(outcome, Cancelled):
+                    self._withdrawn.append(call)
+                elif call.is_offer and not isinstance(outcome, Refused):
+                    call.slots += 1
+                else:
+                    call.ended = False
+                    calls.append(call)
+            for call in calls:
+                call.let_go()
+            for task in namespace.tasks:
+                task.cancel()
+            with suppress(StoreError):
+                await namespace.store.close()
+        return [call for call in dict.fromkeys(calls) if not (call.ended or isinstance(call, Errand))]
+
+    def _refuse(self, calls: list[Call], refusal: Refused) -> None:
+        withdrawn, self._withdrawn = self._withdrawn, []
+        for call in calls + withdrawn:
+            call.ended = True
+            self._send(call, refusal)

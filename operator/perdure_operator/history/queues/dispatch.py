@@ -1,0 +1,107 @@
+"""Gives waiting tasks to free workers: by priority, and then in the order of arrival."""
+
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from temporalio.api.workflowservice.v1 import PollActivityTaskQueueResponse, PollWorkflowTaskQueueResponse
+
+from perdure_operator.engine.errors import Refused
+from perdure_operator.engine.runs import activities, assignments, versions, workflow_tasks
+from perdure_operator.engine.runs.state import HEADER, Activity, Run
+from perdure_operator.engine.times import NEVER
+from perdure_operator.history import pages
+from perdure_operator.history.calls import Later, Miss
+from perdure_operator.history.queues.lanes import Kind, Lane, LaneKey
+from perdure_operator.history.queues.pollers import Poller, Pool
+from perdure_operator.history.queues.queue import Queue
+
+if TYPE_CHECKING:
+    from perdure_operator.history.namespace import Namespace
+
+
+def dispatch(namespace: "Namespace", queue: Queue) -> bool:
+    """Says whether it is done. If not, a task's run must be loaded first."""
+    done = namespace.queries.dispatch(queue) if queue.queries else True
+    lanes = [lane for lane in queue.lanes.values() if lane.front]
+    while lanes:
+        lane = lanes[0] if len(lanes) == 1 else min(lanes, key=_urgency)
+        pool = pool_for(namespace, queue, lane.key)
+        poller = pool.next_free() if pool else None
+        if not (pool and poller and _is_open(namespace, queue, lane.key.kind)):
+            lanes.remove(lane)
+            continue
+        try:
+            _hand_over(namespace, queue, lane, poller)
+        except Miss:
+            for task in islice(lane.front.values(), pool.free_slots()):
+                namespace.runs.has(task.workflow_id, task.run_id)
+            # Tasks of a lower priority must not take the slots meanwhile.
+            lanes, done = [other for other in lanes if other.key.kind != lane.key.kind], False
+            continue
+        if poller in pool.pollers:
+            pool.pollers.move_to_end(poller)
+        if not lane.front:
+            lanes.remove(lane)
+    return done
+
+
+def pool_for(namespace: "Namespace", queue: Queue, key: LaneKey) -> Pool | None:
+    if key.sticky_queue and namespace.board.is_polled(key.sticky_queue):
+        return namespace.board.sticky_pools[key.sticky_queue]
+    return queue.pools.get((key.kind, key.pinned or namespace.context.routing.target(queue.name, key.ramped)))
+
+
+def may_skip_the_queue(namespace: "Namespace", run: Run, task_queue: str, version: str) -> bool:
+    """Whether a worker of this version may have a task at once, in the response to the call that created it."""
+    queue = namespace.board.queues.get(task_queue)
+    return not (queue and queue.is_limited) and versions.target(run, namespace.context, task_queue) == version
+
+
+def start_workflow_task(
+    namespace: "Namespace", run: Run, identity: str, *, has_cache: bool
+) -> PollWorkflowTaskQueueResponse | Later:
+    task = run.task
+    assert task
+    if not has_cache:
+        run.sticky_queue = ""
+    workflow_tasks.start(run, namespace.context, task, identity)
+    response = assignments.for_workflow_task(run, task)
+    namespace.queries.attach(run, response)
+    return pages.with_history(namespace, run, response, run.last_started_id + 1 if has_cache else 1)
+
+
+def start_activity(
+    namespace: "Namespace", run: Run, activity: Activity, identity: str
+) -> PollActivityTaskQueueResponse:
+    activities.start(run, namespace.context, activity, identity)
+    return assignments.for_activity(run, namespace.context, activity)
+
+
+def _urgency(lane: Lane) -> tuple[int, int]:
+    return lane.key.priority, next(iter(lane.front))
+
+
+def _is_open(namespace: "Namespace", queue: Queue, kind: Kind) -> bool:
+    opens_at = queue.opens_at(kind)
+    if namespace.context.now < opens_at < NEVER:
+        namespace.agenda.set(f"rate/{queue.name}", opens_at, lambda: namespace.board.stir([queue]))
+    return opens_at <= namespace.context.now
+
+
+def _hand_over(namespace: "Namespace", queue: Queue, lane: Lane, poller: Poller) -> None:
+    task = next(iter(lane.front.values()))
+    namespace.in_hand = task.workflow_id
+    try:
+        run = namespace.runs.require(task.workflow_id, task.run_id)
+    except Refused:  # It is set aside. Its task stays in the store, and must not hold up those behind it.
+        del lane.front[task.ticket]
+        return
+    if task.part == HEADER:
+        has_cache = poller.sticky_queue == lane.key.sticky_queue != ""
+        namespace.respond(poller.call, start_workflow_task(namespace, run, poller.identity, has_cache=has_cache))
+    else:
+        activity = run.parts[task.part]
+        assert isinstance(activity, Activity)
+        namespace.respond(poller.call, start_activity(namespace, run, activity, poller.identity))
+    queue.note_dispatch(lane.key.kind, namespace.context.now)
+    namespace.board.place(run, task.part)

@@ -1,0 +1,110 @@
+"""One task queue, with exact counts, and the limits that hold across all its workers."""
+
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from temporalio.api.taskqueue.v1 import TaskQueueConfig
+
+from perdure.stream.extensions import QueueLimits, QueueLoad
+from perdure_operator.engine.times import LONGEST, MILLISECOND, NEVER, SECOND
+from perdure_operator.history.queues.lanes import ACTIVITY, WORKFLOW, Kind, Lane, LaneKey
+from perdure_operator.history.queues.pollers import Pool, Sighting
+
+if TYPE_CHECKING:
+    from perdure_operator.history.queries import Query
+
+NO_LIMITS = QueueLimits()
+# How far ahead of its rate a queue may get. With none, the timer's coarseness would keep a high rate from being met.
+_BURST = 20 * MILLISECOND
+
+
+class QueueRecord(Struct, array_like=True):
+    limits: QueueLimits = NO_LIMITS
+    config: TaskQueueConfig | None = None  # Of its activities, from UpdateTaskQueueConfig.
+    workflow_tasks_running: int = 0
+    activities_running: int = 0
+    lanes: list[tuple[int, LaneKey, int]] = []
+
+
+class Queue:
+    def __init__(self, name: str, stored: QueueRecord | None = None) -> None:
+        self.name = name
+        self.stored = stored
+        record = stored or QueueRecord()
+        self.limits = NO_LIMITS if record.limits == NO_LIMITS else record.limits
+        self.config = record.config
+        self.running = {WORKFLOW: record.workflow_tasks_running, ACTIVITY: record.activities_running}
+        self.lanes = {key: Lane(lane_id, key, backlog) for lane_id, key, backlog in record.lanes}
+        self.queries: dict[Query, None] = {}
+        self.pools: dict[tuple[Kind, str], Pool] = {}  # By version too.
+        self.sightings: dict[tuple[Kind, str], Sighting] = {}  # By identity too.
+        self.workers_rate: float | None = None
+        self._last_turn_at = 0
+
+    def record(self) -> QueueRecord | None:
+        lanes = [(lane.id, lane.key, lane.backlog) for lane in self.lanes.values()]
+        record = QueueRecord(self.limits, self.config, self.running[WORKFLOW], self.running[ACTIVITY], lanes)
+        return None if record == QueueRecord() else record
+
+    def backlog(self, kind: Kind | None = None) -> int:
+        return sum(lane.backlog for lane in self.lanes.values() if kind in (None, lane.key.kind))
+
+    def oldest_queued_at(self, kind: Kind | None = None) -> int | None:
+        fronts = (lane.front for lane in self.lanes.values() if lane.front and kind in (None, lane.key.kind))
+        return min((next(iter(front.values())).queued_at for front in fronts), default=None)
+
+    @property
+    def rate(self) -> float | None:
+        """Activities a second: the lowest of the limits that are set."""
+        rates = [self.limits.max_activities_per_second, self.workers_rate]
+        if self.config is not None and self.config.queue_rate_limit.HasField("rate_limit"):
+            rates.append(self.config.queue_rate_limit.rate_limit.requests_per_second)
+        return min((rate for rate in rates if rate is not None), default=None)
+
+    @property
+    def concurrency(self) -> int | None:
+        limits = [self.limits.max_concurrent_activities]
+        if self.config is not None and self.config.queue_concurrency_limit.HasField("concurrency_limit"):
+            limits.append(self.config.queue_concurrency_limit.concurrency_limit.concurrent_tasks)
+        return min((limit for limit in limits if limit is not None), default=None)
+
+    @property
+    def is_limited(self) -> bool:
+        return self.limits is not NO_LIMITS or self.config is not None or self.workers_rate is not None
+
+    def opens_at(self, kind: Kind) -> int:
+        """When the limits next let a task of this kind go."""
+        if not self.is_limited:
+            return 0
+        if self.limits.paused:
+            return NEVER
+        if kind == WORKFLOW:
+            return 0
+        concurrency = self.concurrency
+        if self.rate == 0 or (concurrency is not None and self.running[ACTIVITY] >= concurrency):
+            return NEVER
+        return self._last_turn_at + self._interval() - _BURST
+
+    def note_dispatch(self, kind: Kind, now: int) -> None:
+        if kind == ACTIVITY and self.is_limited:
+            self._last_turn_at = max(self._last_turn_at + self._interval(), now)
+
+    def _interval(self) -> int:
+        rate = self.rate
+        return int(min(SECOND / rate, LONGEST // 2)) if rate else 0
+
+    def load(self) -> QueueLoad:
+        activities = self.backlog(ACTIVITY)
+        room = activities
+        if (concurrency := self.concurrency) is not None:
+            room = min(room, max(0, concurrency - self.running[ACTIVITY]))
+        if (rate := self.rate) is not None:
+            room = min(room, int(rate) + (rate > int(rate)))
+        return QueueLoad(
+            backlog=self.backlog() + len(self.queries),
+            held=self.backlog() if self.limits.paused else activities - room,
+            running=sum(self.running.values()),
+            oldest_queued_ns=self.oldest_queued_at(),
+            workers=tuple(sorted({identity for _, identity in self.sightings})),
+            limits=self.limits,
+        )
