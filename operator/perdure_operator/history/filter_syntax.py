@@ -77,12 +77,13 @@ def parse(query: str) -> Tree[Token]:
         for count, token in enumerate(parser.iter_parse()):
             if count >= MAX_TOKENS:
                 raise bad_filter(token.start_pos, f"a filter may have {MAX_TOKENS} words, values and signs")
-        tree: Tree[Token] = parser.feed_eof()
+        tree: Tree[Token] = parser.feed_eof()  # type: ignore[no-untyped-call]
     except UnexpectedCharacters as error:
         problem = "this quote is never closed" if error.char in "'\"`" else f"{error.char!r} has no meaning here"
         raise bad_filter(error.pos_in_stream, problem) from None
     except UnexpectedToken as error:
-        expected = ", or ".join(sorted({_SPOKEN.get(name, name.lstrip("_")) for name in parser.accepts()}))
+        accepted: set[str] = parser.accepts()  # type: ignore[no-untyped-call]
+        expected = ", or ".join(sorted({_SPOKEN.get(name, name.lstrip("_")) for name in accepted}))
         if error.token.type == "$END":
             raise bad_filter(None, f"expected {expected}") from None
         problem = _UNSUPPORTED.get(error.token.upper(), f"found {excerpt(error.token)}, but expected {expected}")
