@@ -20,7 +20,6 @@ if TYPE_CHECKING or os.environ["BENCH_SDK"] == "temporalio":
         "activity_task_poller_behavior": PollerBehaviorSimpleMaximum(32),
     }
 else:
-    from perdure.worker import Replayer, Worker
-
     from perdure import activity, workflow
     from perdure.client import Client
+    from perdure.worker import Replayer, Worker

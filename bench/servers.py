@@ -16,6 +16,7 @@ from pathlib import Path
 
 from bench.processes import find_program, free_ports, memory_bytes, running
 
+PERDURE = Path(sys.executable).with_name("perdure")
 UNLIMITED = 1_000_000
 TEMPORAL_SETTINGS = {
     "frontend.rps": UNLIMITED,
@@ -68,7 +69,7 @@ def temporal(settings: Mapping[str, object] = TEMPORAL_SETTINGS) -> Iterator[Ser
 def perdure_on_sqlite() -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
         database = Path(folder, "perdure.db")
-        with _perdure([*_DEV, f"--store=sqlite:///{database}"], lambda: _sqlite_bytes(database)) as server:
+        with _perdure(f"sqlite:///{database}", lambda: _sqlite_bytes(database)) as server:
             yield server
 
 
@@ -79,7 +80,7 @@ def perdure_on_postgresql() -> Iterator[Server]:
         def stored_bytes() -> int:
             return int(_output(find_program("psql"), url, "-Atc", "SELECT pg_database_size(current_database())"))
 
-        with _perdure([*_DEV, f"--store={url}"], stored_bytes) as server:
+        with _perdure(url, stored_bytes) as server:
             yield replace(server, pids=[*server.pids, pid], idle_bytes=server.idle_bytes + memory_bytes([pid]))
 
 
@@ -94,7 +95,7 @@ def perdure_on_configmaps() -> Iterator[Server]:
 
     _output(kubectl, "create", "namespace", namespace)
     try:
-        with _perdure([sys.executable, "-m", "bench.configmap_server", namespace], stored_bytes) as server:
+        with _perdure(f"configmaps://{namespace}", stored_bytes) as server:
             yield server
     finally:
         _output(kubectl, "delete", "namespace", namespace)
@@ -118,13 +119,10 @@ def postgresql() -> Iterator[tuple[str, int]]:
             yield url, program.process.pid
 
 
-_DEV = (Path(sys.executable).with_name("perdure"), "dev")
-
-
 @contextmanager
-def _perdure(command: Sequence[object], stored_bytes: Callable[[], int]) -> Iterator[Server]:
+def _perdure(store: str, stored_bytes: Callable[[], int]) -> Iterator[Server]:
     grpc_port, http_port = free_ports(2)
-    command = [*command, f"--grpc-port={grpc_port}", f"--http-port={http_port}"]
+    command = [PERDURE, "dev", f"--store={store}", f"--grpc-port={grpc_port}", f"--http-port={http_port}"]
     with _serving(command, grpc_port, http_port, "/readyz", stored_bytes) as server:
         yield server
 
