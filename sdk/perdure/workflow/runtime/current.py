@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from types import FrameType
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 Place = tuple[str, int]  # A file and a line.
 
-_PLUMBING = ("perdure.", "asyncio.")
+_PLUMBING = {"perdure", *sys.stdlib_module_names}
 _INTERCEPTED = {"start_activity", "start_local_activity", "start_child_workflow", "signal_external_workflow"}
 LOOP_MODULE = "perdure.workflow.runtime.loop"
 
@@ -39,10 +40,10 @@ def writable_run(action: str) -> Run:
     return run
 
 
-def place_of(frame: FrameType | None, plumbing: tuple[str, ...] = _PLUMBING) -> Place | None:
+def place_of(frame: FrameType | None) -> Place | None:
     """The innermost line of workflow code on a stack."""
     while frame and (module := frame.f_globals.get("__name__", "")) != LOOP_MODULE:
-        if not module.startswith(plumbing) and frame.f_code.co_name not in _INTERCEPTED:
+        if module.partition(".")[0] not in _PLUMBING and frame.f_code.co_name not in _INTERCEPTED:
             return frame.f_code.co_filename, frame.f_lineno
         frame = frame.f_back
     return None

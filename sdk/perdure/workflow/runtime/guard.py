@@ -15,6 +15,7 @@ import random
 import sys
 import threading
 import time
+import zoneinfo
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -44,12 +45,15 @@ _AUDITED = {
     for event in names.split()
 }
 _REPLACED: list[tuple[Any, tuple[str, str], str]] = [
-    (time, _CLOCK, "time time_ns monotonic monotonic_ns perf_counter perf_counter_ns process_time"),
+    (time, _CLOCK, "time time_ns monotonic monotonic_ns perf_counter perf_counter_ns process_time process_time_ns"),
+    (time, _CLOCK, "gmtime localtime ctime asctime strftime"),
     (time, _BLOCKING, "sleep"),
     (os, _CHANCE, "urandom"),
     (random, _CHANCE, " ".join(name for name in random.__all__ if name.islower())),
     (random, _CHANCE, "_urandom"),  # Behind `secrets` and `SystemRandom`.
 ]
+# These read the clock only when they are not given a time, which is the argument at this position.
+_TIME_ARGUMENT = {"gmtime": 0, "localtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
 # What these do on the side leaves no mark on a run.
 _EXCUSED = {"importlib", "logging", "linecache", "warnings", "zoneinfo", "sysconfig", "coverage", "bdb", "pdb"}
 
@@ -74,14 +78,20 @@ def install() -> None:
 
     for cls, name in ((datetime.datetime, "now"), (datetime.datetime, "utcnow"), (datetime.date, "today")):
         _set_on_builtin(cls, name, classmethod(_refusing(vars(cls)[name], _CLOCK)))
+    threading.Thread.start = _refusing(threading.Thread.start, _THREADS)  # type: ignore[method-assign]
     threading.Condition.wait = _refusing(threading.Condition.wait, _BLOCKING)  # type: ignore[method-assign]
     random.Random.seed = _needing_a_seed(random.Random.seed)  # type: ignore[method-assign]
     logging.Logger.handle = _silent_at_eviction(logging.Logger.handle)  # type: ignore[method-assign]
 
 
-def _audit(event: str, _: object) -> None:
-    if event in _AUDITED and this_thread.is_guarded:
+def _audit(event: str, args: tuple[object, ...]) -> None:
+    if event in _AUDITED and this_thread.is_guarded and not (event == "open" and _is_time_zone(args[0])):
         _refuse(_AUDITED[event])
+
+
+def _is_time_zone(path: object) -> bool:
+    """`ZoneInfo` opens its file from C, so no frame shows who asked."""
+    return isinstance(path, str) and path.startswith(zoneinfo.TZPATH)
 
 
 def _refuse(offence: tuple[str, str]) -> None:
@@ -109,9 +119,11 @@ def _refuse(offence: tuple[str, str]) -> None:
 
 
 def _refusing(original: Callable[..., Any], offence: tuple[str, str]) -> Any:
+    position = _TIME_ARGUMENT.get(original.__name__, sys.maxsize)
+
     @functools.wraps(original)
     def stand_in(*args: Any, **kwargs: Any) -> Any:
-        if this_thread.is_guarded:
+        if this_thread.is_guarded and (len(args) <= position or args[position] is None):
             _refuse(offence)
         return original(*args, **kwargs)
 

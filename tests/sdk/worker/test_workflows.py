@@ -1,0 +1,250 @@
+import asyncio
+import logging
+import subprocess
+import sys
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from typing import Protocol
+
+import pytest
+from temporalio.api.common.v1 import Payload
+
+from perdure import activity, workflow
+from perdure.client import WorkflowFailureError, WorkflowUpdateFailedError
+from perdure.converter import DataConverter, PayloadCodec
+from perdure.exceptions import ActivityError, ApplicationError, CancelledError
+from perdure.worker import Replayer
+from tests.sdk.worker.stage import MINUTE, QUEUE, count_events, echo
+
+both_caches = pytest.mark.parametrize("cached", [1000, 0], ids=["cached", "replayed"])
+
+
+@workflow.defn
+class Basket:
+    @workflow.init
+    def __init__(self, first: str) -> None:
+        self.items = [first]
+        self.is_closed = False
+
+    @workflow.run
+    async def run(self, first: str) -> list[str]:
+        workflow.logger.warning("Opened")
+        try:
+            await workflow.wait_condition(lambda: self.is_closed, timeout=timedelta(days=1))
+        except TimeoutError:
+            return ["expired"]
+        finally:
+            logging.getLogger(__name__).warning("Leaving")
+            await workflow.execute_activity(echo, "clean up", **MINUTE)
+        return self.items
+
+    @workflow.update
+    async def add(self, item: str) -> int:
+        self.items.append(await workflow.execute_local_activity(echo, item, **MINUTE))
+        return len(self.items)
+
+    @add.validator
+    def check(self, item: str) -> None:
+        if item in self.items:
+            raise ValueError("Already there")
+
+    @workflow.signal
+    def close(self) -> None:
+        self.is_closed = True
+
+    @workflow.query
+    def contents(self) -> list[str]:
+        return self.items
+
+
+async def shop(stage):
+    with stage.env.auto_time_skipping_disabled():
+        handle = await stage.start(Basket, "apple")
+        for count, item in enumerate(["pear", "plum"], 2):
+            assert await handle.execute_update(Basket.add, item) == count
+            for _ in range(2):
+                with pytest.raises(WorkflowUpdateFailedError) as caught:
+                    await handle.execute_update(Basket.add, item)
+                assert caught.value.cause.message == "Already there"
+            assert (await handle.query(Basket.contents))[-1] == item
+        await handle.signal(Basket.close)
+        assert await handle.result() == ["apple", "pear", "plum"]
+    assert await handle.query(Basket.contents) == ["apple", "pear", "plum"]
+    return handle
+
+
+@both_caches
+async def test_messages_reach_a_run_and_evicting_it_leaves_no_trace(stage, caplog, cached):
+    async with stage.worker(Basket, max_cached_workflows=cached):
+        handle = await shop(stage)
+    assert await count_events(handle, "activity_task_scheduled") == 1
+    assert await count_events(handle, "workflow_task_failed") == 0
+    assert sum(message.startswith("Opened") for message in caplog.messages) == 1
+
+
+async def test_an_eviction_logs_nothing_even_from_a_finally_block(stage, caplog):
+    async with stage.worker(Basket):
+        await stage.event(await stage.start(Basket, "apple"), "timer_started")
+    assert "Leaving" not in caplog.messages
+
+
+async def test_a_cached_run_is_never_replayed(stage):
+    made = []
+
+    @workflow.defn(name="Basket")
+    class Counted(Basket):
+        @workflow.run
+        async def run(self, first: str) -> list[str]:
+            made.append(workflow.unsafe.is_replaying())
+            return await super().run(first)
+
+    async with stage.worker(Counted):
+        await shop(stage)
+    assert made == [False, True]  # The second is for the query of the closed run.
+
+
+async def test_a_wait_times_out(stage):
+    assert await stage.run(Basket, "apple") == ["expired"]
+
+
+@both_caches
+async def test_a_cancelled_run_cleans_up(stage, cached):
+    async with stage.worker(Basket, max_cached_workflows=cached):
+        handle = await stage.start(Basket, "apple")
+        await stage.event(handle, "timer_started")
+        await handle.cancel()
+        with pytest.raises(WorkflowFailureError) as caught:
+            await handle.result()
+    assert isinstance(caught.value.cause, CancelledError)
+    assert await count_events(handle, "activity_task_completed") == 1
+
+
+class Scrambler(PayloadCodec):
+    async def encode(self, payloads):
+        return [Payload(metadata={"encoding": b"scrambled"}, data=each.SerializeToString()[::-1]) for each in payloads]
+
+    async def decode(self, payloads):
+        assert all(each.metadata["encoding"] == b"scrambled" for each in payloads)
+        return [Payload.FromString(each.data[::-1]) for each in payloads]
+
+
+@both_caches
+async def test_a_codec_hides_every_payload(stage, cached):
+    converter = DataConverter(payload_codec=Scrambler())
+    stage.reconfigure(data_converter=converter)
+    async with stage.worker(Basket, max_cached_workflows=cached):
+        history = await (await shop(stage)).fetch_history()
+    await Replayer(workflows=[Basket], data_converter=converter).replay_workflow(history)
+    recorded = b"".join(event.SerializeToString() for event in history.events)
+    assert not [word for word in (b"apple", b"pear", b"clean up") if word in recorded]
+
+
+@workflow.defn
+class Countdown:
+    @workflow.run
+    async def run(self, number: int, said: list[int]) -> list[int]:
+        if number == 3:
+            return await workflow.execute_child_workflow(Countdown.run, args=[2, [3]], memo={"who": "child"})
+        assert workflow.memo_value("who") == "child"
+        if number:
+            workflow.continue_as_new(args=[number - 1, [*said, number]])
+        return said
+
+
+@both_caches
+async def test_a_child_continues_as_new_and_keeps_its_memo(stage, cached):
+    assert await stage.run(Countdown, 3, [], max_cached_workflows=cached) == [3, 2, 1]
+
+
+@workflow.defn
+class Faulty:
+    @workflow.run
+    async def run(self, fault: str, count: int = 0) -> None:
+        match fault:
+            case "bug":
+                raise KeyError("bug")
+            case "no timeout":
+                await workflow.execute_activity(echo, "text")
+            case "local":
+                await workflow.execute_local_activity("missing", **MINUTE)
+            case "large":
+                await asyncio.gather(*(workflow.execute_activity(echo, "x" * 2**20, **MINUTE) for _ in range(5)))
+            case "group":
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(workflow.sleep(1000))
+                    group.create_task(self.decline())
+
+    async def decline(self):
+        raise ApplicationError("Declined")
+
+
+@pytest.mark.parametrize(
+    ("args", "explanation"),
+    [
+        (["bug"], "bug"),
+        (["no timeout"], "echo has neither"),
+        (["local"], "missing is not registered"),
+        (["large"], "exceeds the size limit"),
+        (["bug", "hunter2"], "Argument 2 of 2"),
+    ],
+)
+async def test_a_bug_holds_the_run_and_is_explained(stage, args, explanation):
+    message = await stage.task_failure(Faulty, *args)
+    assert explanation in message
+    assert "hunter2" not in message
+    assert (await stage.handle.describe()).status.name == "RUNNING"
+
+
+@pytest.mark.parametrize(("fault", "types"), [("group", []), ("bug", [KeyError])])
+async def test_a_failure_ends_the_run(stage, fault, types):
+    with pytest.raises(WorkflowFailureError) as caught:
+        await stage.run(Faulty, fault, workflow_failure_exception_types=types)
+    assert isinstance(caught.value.cause, ApplicationError)
+
+
+async def test_an_unknown_workflow_names_itself_and_the_queue(stage):
+    async with stage.worker(Faulty):
+        failed = await stage.event(await stage.start(Basket, "apple"), "workflow_task_failed")
+    assert f"Basket is not registered on this worker of the task queue {QUEUE}" in failed.failure.message
+
+
+@dataclass
+class Charge:
+    amount: Decimal
+    currency: str
+
+
+class Payments(Protocol):
+    @activity.defn(name="Debit")
+    async def debit(self, amount: Decimal, fee: Decimal = Decimal(1), currency: str = "EUR") -> Charge: ...
+
+
+class Bank(Payments):
+    async def debit(self, amount: Decimal, fee: Decimal = Decimal(1), currency: str = "EUR") -> Charge:
+        if amount < 0:
+            raise ApplicationError("Negative", non_retryable=True)
+        return Charge(amount + fee, currency)
+
+
+payments = workflow.stub(Payments, **MINUTE)
+
+
+@workflow.defn
+class Checkout:
+    @workflow.run
+    async def run(self) -> str:
+        with pytest.raises(ActivityError, check=lambda error: error.activity_type == "Debit"):
+            await payments.debit(Decimal(-1))
+        return repr(await payments.debit(Decimal("0.10"), currency="CHF"))
+
+
+async def test_a_stub_calls_an_interface_by_its_names_and_types(stage):
+    assert await stage.run(Checkout, activities=[Bank()]) == "Charge(amount=Decimal('1.10'), currency='CHF')"
+    with pytest.raises(AttributeError, match="Payments has no method credit"):
+        payments.credit(1)
+
+
+def test_the_sdk_loads_nothing_of_the_operator():
+    code = "import sys, perdure.worker; print(*{'kopf', 'kubernetes', 'perdure_operator'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
