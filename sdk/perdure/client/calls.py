@@ -41,7 +41,7 @@ class Calls(OutboundInterceptor):
 
 
 def new_request_id() -> str:
-    """Lets the server take a request once, however often it is sent. Formatting a UUID would take four times as long."""
+    """Lets the server take a request once, however often it is sent. A UUID would take four times as long."""
     return os.urandom(16).hex()
 
 

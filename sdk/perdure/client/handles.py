@@ -58,8 +58,7 @@ class WorkflowHandle(Generic[W, R]):
     def of_start(
         cls, client: Client, start: inputs.UpdateWithStartStartWorkflowInput, response: Any
     ) -> WorkflowHandle[Any, Any]:
-        # A run that was joined, not started, may be in the middle of its chain.
-        first = response.run_id if response.started else getattr(response, "first_execution_run_id", None) or None
+        first = response.first_execution_run_id or response.run_id  # A run that was joined may be in mid-chain.
         return cls(
             client, start.id, result_run_id=response.run_id, first_execution_run_id=first, result_type=start.ret_type
         )

@@ -37,6 +37,8 @@ def _decoder(hint: Any) -> Callable[[bytes], Any]:
 
 def _build(hint: Any, value: Any) -> Any:
     """Makes a value of a type that msgspec does not know."""
+    if hint is object:
+        return value
     if hasattr(hint, "model_validate_json"):
         # As JSON, because a strict model takes a date from a string only then.
         return hint.model_validate_json(msgspec.json.encode(value), by_alias=True, by_name=True)

@@ -349,7 +349,9 @@ class Connection:
 
 
 def _unreachable(url: str, error: Exception) -> RPCError:
-    if not isinstance(error, aiohttp.WSServerHandshakeError):
+    if isinstance(getattr(error, "os_error", None), ConnectionRefusedError):
+        reason = "nothing is listening there"
+    elif not isinstance(error, aiohttp.WSServerHandshakeError):
         reason = str(error) or type(error).__name__
     elif code := _TURNED_AWAY.get(error.status):
         return RPCError(f"Perdure at {url} refused this client (HTTP {error.status}). Check its api_key.", code, b"")

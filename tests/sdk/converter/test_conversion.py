@@ -120,6 +120,8 @@ ARRIVE_WHOLE = [
     (Point(1, DAY), Point),
     ({"day": DAY}, Row),
     (Sku("a"), Sku),
+    ({"a": [1, None]}, object),
+    ({"a": [1, None]}, dict[str, object]),
     (DAY, NewType("Birthday", date)),
     (DAY, Annotated[date, ["unhashable"]]),
     (WorkflowExecution(workflow_id="a"), WorkflowExecution),

@@ -217,7 +217,7 @@ async def test_an_unreachable_server_is_named():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
-        with pytest.raises(RPCError, match=f"Cannot reach Perdure at http://{address}"):
+        with pytest.raises(RPCError, match=f"Cannot reach Perdure at http://{address}: nothing is listening"):
             await Client.connect(address, api_key="")
 
 
