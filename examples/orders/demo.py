@@ -1,6 +1,7 @@
 """Places an order, kills the server and the workflow's worker halfway through it, and shows it finishing anyway."""
 
 import asyncio
+import logging
 import os
 import socket
 import sys
@@ -111,4 +112,5 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
+    logging.getLogger("perdure").setLevel(logging.ERROR)  # The client would warn that the server is away.
     asyncio.run(main())
