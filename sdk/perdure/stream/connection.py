@@ -28,6 +28,7 @@ _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 1.0
 _CONNECT_SECONDS = 10.0
 _PING_SECONDS = 20.0
+_WHICH_PORT = "This SDK needs the HTTP port (8233 by default), not the gRPC one"
 _TURNED_AWAY = {401: RPCStatusCode.UNAUTHENTICATED, 403: RPCStatusCode.PERMISSION_DENIED}
 
 
@@ -349,16 +350,18 @@ class Connection:
 
 
 def _unreachable(url: str, error: Exception) -> RPCError:
-    if isinstance(getattr(error, "os_error", None), ConnectionRefusedError):
-        reason = "nothing is listening there"
-    elif not isinstance(error, aiohttp.WSServerHandshakeError):
-        reason = str(error) or type(error).__name__
-    elif code := _TURNED_AWAY.get(error.status):
-        return RPCError(f"Perdure at {url} refused this client (HTTP {error.status}). Check its api_key.", code, b"")
-    else:
-        reason = f"its stream answered HTTP {error.status}"
-    if isinstance(error, aiohttp.ClientResponseError | aiohttp.ServerDisconnectedError):
-        reason += ". This SDK needs the HTTP port (8233 by default), not the gRPC one"
+    match error:
+        case aiohttp.WSServerHandshakeError(status=status) if status in _TURNED_AWAY:
+            text = f"Perdure at {url} refused this client (HTTP {status}). Check its api_key."
+            return RPCError(text, _TURNED_AWAY[status], b"")
+        case aiohttp.WSServerHandshakeError(status=status):
+            reason = f"its stream answered HTTP {status}. {_WHICH_PORT}"
+        case aiohttp.ClientResponseError() | aiohttp.ServerDisconnectedError():
+            reason = f"it did not answer in HTTP/1.1. {_WHICH_PORT}"
+        case aiohttp.ClientConnectorError(os_error=ConnectionRefusedError()):
+            reason = "nothing is listening there"
+        case _:
+            reason = str(error) or type(error).__name__
     return RPCError(f"Cannot reach Perdure at {url}: {reason}.", RPCStatusCode.UNAVAILABLE, b"")
 
 

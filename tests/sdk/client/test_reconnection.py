@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from perdure.client import Client
+from perdure.client import Client, RPCError
 from perdure.stream import connection
 from perdure.worker import Worker
 from perdure_operator.api.server import serve
@@ -46,6 +46,12 @@ async def test_calls_and_work_carry_on_across_a_restart(tmp_path):
         await worker.shutdown()
         await working
         await client.close()
+
+
+@pytest.mark.parametrize("workflow_env_options", [{"port": 0}])
+async def test_the_grpc_port_is_recognised_as_the_wrong_one(workflow_env):
+    with pytest.raises(RPCError, match="needs the HTTP port"):
+        await Client.connect(f"http://{workflow_env.grpc_address}")
 
 
 class Relay:
