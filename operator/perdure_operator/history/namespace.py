@@ -72,6 +72,11 @@ class Namespace:
         self.deployments = Deployments(self)
         self.housekeeping = Housekeeping(self)
 
+        # Schedules act through the handlers, which import this module.
+        from perdure_operator.history.schedules.roster import Roster
+
+        self.schedules = Roster(self)
+
     def respond(self, call: Call, outcome: Outcome) -> None:
         """The caller gets it after the next commit."""
         if call.ended:

@@ -1,4 +1,4 @@
-"""From slots to runs. The caller stores an action's number before it starts the run, so a start can be repeated.
+"""From slots to runs. The caller starts, watches and stops the runs, and says here what became of them.
 
 No step takes more than a bounded number of slots, however long the outage or wide the backfill.
 """
@@ -111,7 +111,7 @@ def started(schedule: Schedule, action: Action, run_id: str, now: int) -> None:
 
 
 def not_started(schedule: Schedule, action: Action) -> None:
-    """The start was refused for good."""
+    """The start was refused for good, or a pause overtook it."""
     progress = schedule.progress
     progress.overlapping = [other for other in progress.overlapping if other is not action]
     progress.dropped += 1
@@ -124,9 +124,7 @@ def closed(schedule: Schedule, action: Action, status: Status, outcome: Outcome,
     """The action's last run has closed, after any retries and continuations."""
     progress = schedule.progress
     progress.active_at = now
-    for other in progress.recent:
-        if other.number == action.number:
-            other.status = status
+    progress.recent = [replace(it, status=status) if it.number == action.number else it for it in progress.recent]
     if status in _FAILURES and schedule.definition.message.policies.pause_on_failure and not progress.paused:
         progress.paused = True
         progress.notes = f"Paused because workflow {action.workflow_id} {_FAILURES[status]}."

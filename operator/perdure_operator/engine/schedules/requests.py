@@ -1,5 +1,6 @@
 """Creating, updating and patching a schedule. A refused request changes nothing, and nor does a repeated one."""
 
+from copy import deepcopy
 from hashlib import blake2b
 
 from temporalio.api.common.v1 import Memo, SearchAttributes
@@ -101,7 +102,8 @@ def _definition(schedule_id: str, given: ScheduleMessage, memo: Memo, attributes
     if workflow.workflow_id_reuse_policy > WorkflowIdReusePolicy.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE:
         raise InvalidArgument("A scheduled workflow cannot have a workflow id reuse policy other than ALLOW_DUPLICATE.")
     workflow.task_queue.kind = workflow.task_queue.kind or TaskQueueKind.TASK_QUEUE_KIND_NORMAL
-    return Definition(schedule_id, message, memo, attributes)
+    # Copies, because a part of a request keeps the whole of it in memory.
+    return Definition(schedule_id, message, deepcopy(memo), deepcopy(attributes))
 
 
 def _fill_in_policies(policies: SchedulePolicies) -> None:

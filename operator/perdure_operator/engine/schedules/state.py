@@ -14,14 +14,13 @@ Overlap: TypeAlias = ScheduleOverlapPolicy.ValueType
 Status: TypeAlias = WorkflowExecutionStatus.ValueType
 
 
-class Definition:
+class Definition(Struct, array_like=True, dict=True):
     """What the owner asked for, in canonical form and without its state. An update replaces it whole."""
 
-    def __init__(self, schedule_id: str, message: ScheduleMessage, memo: Memo, attributes: SearchAttributes) -> None:
-        self.schedule_id = schedule_id
-        self.message = message
-        self.memo = memo
-        self.attributes = attributes
+    schedule_id: str
+    message: ScheduleMessage
+    memo: Memo
+    attributes: SearchAttributes
 
     @cached_property
     def timetable(self) -> Timetable:
@@ -53,6 +52,7 @@ class Progress(Struct, array_like=True):
     cursor: int  # Every slot with a nominal time up to here has been taken or passed over.
     active_at: int
     updated_at: int = 0
+    wake_at: int = 0  # Stored, so that opening a namespace searches no calendar.
     revision: int = 1
     requests: list[bytes] = field(default_factory=list)  # Digests of the latest requests' ids.
 

@@ -1,6 +1,7 @@
 """A schedule as callers see it, and the requests that it makes of workflows."""
 
-from temporalio.api.common.v1 import WorkflowExecution
+from msgspec.structs import replace
+from temporalio.api.common.v1 import SearchAttributes, WorkflowExecution
 from temporalio.api.enums.v1 import ScheduleOverlapPolicy
 from temporalio.api.schedule.v1 import (
     ScheduleActionResult,
@@ -52,6 +53,11 @@ def description(schedule: Schedule, now: int) -> DescribeScheduleResponse:
     return response
 
 
+def snapshot(schedule: Schedule) -> Schedule:
+    """Enough of a copy for `list_entry`: what that reads of a schedule is replaced, and never changed in place."""
+    return Schedule(schedule.definition, replace(schedule.progress))
+
+
 def list_entry(schedule: Schedule, now: int) -> ScheduleListEntry:
     definition, progress = schedule.definition, schedule.progress
     return ScheduleListEntry(
@@ -99,15 +105,18 @@ def start_request(schedule: Schedule, action: Action, namespace: str) -> StartWo
         if field.message_type:
             getattr(request, field.name).CopyFrom(value)
     request.workflow_id = action.workflow_id
-    attributes = request.search_attributes.indexed_fields
-    attributes["TemporalScheduledById"].CopyFrom(as_payload(schedule.definition.schedule_id, KEYWORD))
-    attributes["TemporalScheduledStartTime"].CopyFrom(as_payload(actions.rfc3339(action.slot.nominal), DATETIME))
+    mark(request.search_attributes, schedule.definition.schedule_id, action.slot.nominal)
     if action.overlap != ScheduleOverlapPolicy.SCHEDULE_OVERLAP_POLICY_ALLOW_ALL:
         if schedule.outcome.result:
             request.last_completion_result.ParseFromString(schedule.outcome.result)
         if schedule.outcome.failure:
             request.continued_failure.ParseFromString(schedule.outcome.failure)
     return request
+
+
+def mark(attributes: SearchAttributes, schedule_id: str, nominal: int) -> None:
+    attributes.indexed_fields["TemporalScheduledById"].CopyFrom(as_payload(schedule_id, KEYWORD))
+    attributes.indexed_fields["TemporalScheduledStartTime"].CopyFrom(as_payload(actions.rfc3339(nominal), DATETIME))
 
 
 def _execution(action: Action) -> WorkflowExecution:
