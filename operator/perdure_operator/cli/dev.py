@@ -19,18 +19,17 @@ def dev(store: str, grpc_port: int, http_port: int, limits: Limits) -> None:
     """Run a server on this machine, with the namespace `default`."""
     from perdure_operator.api.server import CannotListen, serve
     from perdure_operator.stores.contract import StoreError
-    from perdure_operator.stores.urls import open_store
+    from perdure_operator.stores.urls import opened_store
 
     async def main(stop: asyncio.Event) -> None:
-        opened = await open_store(store)
-        try:
-            async with serve(opened, grpc_port=grpc_port, http_port=http_port, limits=limits) as server:
-                if trouble := server.service.partitions["default"].trouble:
-                    raise click.ClickException(trouble)
-                click.echo(f"Perdure is ready.\n  Perdure SDK:    {server.url}\n  Temporal SDKs:  {server.address}")
-                await stop.wait()
-        finally:
-            await opened.close()
+        async with (
+            opened_store(store) as opened,
+            serve(opened, grpc_port=grpc_port, http_port=http_port, limits=limits) as server,
+        ):
+            if trouble := server.service.partitions["default"].trouble:
+                raise click.ClickException(trouble)
+            click.echo(f"Perdure is ready.\n  Perdure SDK:    {server.url}\n  Temporal SDKs:  {server.address}")
+            await stop.wait()
 
     try:
         run(main)

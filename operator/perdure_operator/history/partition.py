@@ -108,19 +108,17 @@ class Partition:
             except StoreError as error:
                 self.trouble = f"Namespace {self.name!r} cannot use its store. {error}"
                 logger.error("%s", self.trouble)
-                is_deposed = isinstance(error, Fenced)
+                if isinstance(
+                    error, Fenced
+                ):  # By a migration, or by a successor, in which case this server soon stops.
+                    pause = _LONGEST_PAUSE_SECONDS
             except Exception:
                 logger.exception("Namespace %s met a fault, and is reloading.", self.name)
                 if await self._carry_on_without_culprit():
                     continue
-                self.trouble, is_deposed = (
-                    f"Namespace {self.name!r} met a fault. The server's log has the cause.",
-                    False,
-                )
+                self.trouble = f"Namespace {self.name!r} met a fault. The server's log has the cause."
             self._refuse(await self._drop_memory(), Unavailable(self.trouble))
             self.opened.set()
-            if is_deposed:  # Opening it again would fence its rightful owner.
-                return
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 

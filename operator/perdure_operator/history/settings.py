@@ -35,5 +35,4 @@ class Ledger(Struct):
             raise StoreRefused(
                 f"Its runs are in format {ledger.format}, and this release reads {FORMAT}. Upgrade Perdure."
             )
-        documents.put("ledger", "", ledger)
         return ledger
