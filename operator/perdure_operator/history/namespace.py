@@ -72,10 +72,12 @@ class Namespace:
         self.deployments = Deployments(self)
         self.housekeeping = Housekeeping(self)
 
-        # Schedules act through the handlers, which import this module.
+        # These act through the handlers, which import this module.
+        from perdure_operator.history.batches.jobs import Jobs
         from perdure_operator.history.schedules.roster import Roster
 
         self.schedules = Roster(self)
+        self.batches = Jobs(self)
 
     def respond(self, call: Call, outcome: Outcome) -> None:
         """The caller gets it after the next commit."""

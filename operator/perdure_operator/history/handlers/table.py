@@ -3,6 +3,7 @@
 from perdure_operator.history.calls import Handler
 from perdure_operator.history.handlers import (
     activities,
+    batches,
     deployments,
     lists,
     polls,
@@ -74,6 +75,10 @@ HANDLERS: dict[str, Handler] = {
     "ListSchedules": schedules.list_all,
     "CountSchedules": schedules.count,
     "ListScheduleMatchingTimes": schedules.matching_times,
+    "StartBatchOperation": batches.start,
+    "StopBatchOperation": batches.stop,
+    "DescribeBatchOperation": batches.describe,
+    "ListBatchOperations": batches.list_all,
     "DescribeNamespace": settings.describe,
     "UpdateNamespace": settings.update,
     "ListSearchAttributes": settings.list_search_attributes,

@@ -1,0 +1,1 @@
+"""Batch operations at work: finding their runs, and acting on each."""
