@@ -66,10 +66,18 @@ async def test_timeouts(stage, kind):
         await stage.activity()
     await stage.skip(2)
     assert "TimedOut" not in await stage.story()
-    await stage.skip(3)
+    await stage.skip(3.25)
     failure = (await stage.event("ActivityTaskTimedOut")).failure
     assert TimeoutType.Name(failure.timeout_failure_info.timeout_type) == f"TIMEOUT_TYPE_{kind}"
     assert ((await stage.load()).backlog, (await stage.load()).running) == (1, 0)
+
+
+async def test_a_result_that_was_ready_in_time_is_given_a_moment_to_arrive(stage):
+    await stage.begin(activity(retry_policy=ONCE))
+    await stage.activity()
+    started = (await stage.describe()).pending_activities[0].last_started_time.ToNanoseconds()
+    await stage.skip(30)
+    assert stage.service.partitions["default"].next_event_at == started + 60_250_000_000
 
 
 async def test_heartbeats_keep_an_activity_alive(stage):

@@ -57,8 +57,8 @@ async def test_temporals_client_gets_the_details_of_an_error(server):
     with pytest.raises(WorkflowAlreadyStartedError) as refusal:
         await client.start_workflow("Flow", id="w", task_queue="q")
     assert refusal.value.run_id == first.result_run_id
-    with pytest.raises(RPCError, match="PollNexusTaskQueue") as unserved:
-        await client.workflow_service.poll_nexus_task_queue(api.PollNexusTaskQueueRequest(namespace="default"))
+    with pytest.raises(RPCError, match="GetWorkerBuildIdCompatibility") as unserved:
+        await client.workflow_service.get_worker_build_id_compatibility(api.GetWorkerBuildIdCompatibilityRequest())
     assert unserved.value.status == RPCStatusCode.UNIMPLEMENTED
 
 

@@ -165,6 +165,7 @@ class Queries:
             del self.by_run[query.run_id]
 
     def _too_late(self, query: Query, task_queue: str) -> Refused:
-        if query.queue and not query.queue.sightings:
+        now = self._namespace.context.now
+        if query.queue and not any(pool.is_polled(now) for pool in query.queue.pools.values()):
             return FailedPrecondition(f"no poller seen for task queue recently, worker may be down: {task_queue!r}")
         return DeadlineExceeded(f"No worker of the task queue {task_queue!r} answered the query in time.")

@@ -19,6 +19,9 @@ from perdure_operator.engine.runs.state import Activity, Buffered, Run
 from perdure_operator.engine.times import NEVER, as_timestamp, capped, nanoseconds, set_duration
 
 _NOT_STARTED = Payloads(payloads=[Payload(metadata={"encoding": b"json/plain"}, data=b'"ACTIVITY_ID_NOT_STARTED"')])
+# An attempt's clocks start before its task is committed and sent. A worker that finishes in time by its own clock
+# is given this long to be heard.
+_IN_TRANSIT = 250 * times.MILLISECOND
 _DUPLICATE = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_SCHEDULE_ACTIVITY_DUPLICATE_ID
 _TOO_MANY = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_PENDING_ACTIVITIES_LIMIT_EXCEEDED
 
@@ -178,7 +181,8 @@ def _next_timeout(activity: Activity) -> tuple[int, TimeoutType.ValueType]:
         return min(whole, to_start)
     to_close = started_at + activity.start_to_close, kinds.TIMEOUT_TYPE_START_TO_CLOSE
     silence = times.deadline(max(started_at, activity.heartbeat_at), activity.heartbeat_timeout)
-    return min(whole, to_close, (silence, kinds.TIMEOUT_TYPE_HEARTBEAT))
+    at, kind = min(whole, to_close, (silence, kinds.TIMEOUT_TYPE_HEARTBEAT))
+    return at + _IN_TRANSIT, kind
 
 
 def _time_out(run: Run, context: Context, activity: Activity, kind: TimeoutType.ValueType) -> None:
@@ -213,9 +217,8 @@ def _retry(run: Run, context: Context, activity: Activity, failure: Failure) -> 
         return RetryState.RETRY_STATE_CANCEL_REQUESTED
     time_left = times.deadline(activity.scheduled_at, activity.schedule_to_close) - context.now
     state, delay = retries.decide(policy(run, activity), activity.attempt, failure, time_left)
-    # An attempt that an operator interrupted has not had its chance.
-    interrupted = activity.reset_asked or activity.pause is not None
-    if interrupted and state != RetryState.RETRY_STATE_NON_RETRYABLE_FAILURE:
+    # An attempt that a pause interrupted has not had its chance.
+    if activity.pause is not None and state != RetryState.RETRY_STATE_NON_RETRYABLE_FAILURE:
         state, delay = RetryState.RETRY_STATE_IN_PROGRESS, 0
     if state != RetryState.RETRY_STATE_IN_PROGRESS:
         return state

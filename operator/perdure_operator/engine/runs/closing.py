@@ -54,8 +54,8 @@ def continuation(run: Run, context: Context, command: ContinueAsNewWorkflowExecu
     event = starts.first_event(context, command)
     started = event.workflow_execution_started_event_attributes
     for name in _CONTINUATION_DEFAULTS:
-        if not (field := getattr(started, name)).ByteSize() or (name == "task_queue" and not field.name):
-            field.CopyFrom(getattr(run.started, name))
+        if not getattr(started, name).ByteSize() or (name == "task_queue" and not started.task_queue.name):
+            _inherit(run, event, name)
     for name in _CHAIN_FIELDS:
         _inherit(run, event, name)
     started.initiator = started.initiator or kinds.CONTINUE_AS_NEW_INITIATOR_WORKFLOW
@@ -82,8 +82,8 @@ def continue_as_new(run: Run, context: Context, event: HistoryEvent, first_event
     continued, started = event.workflow_execution_continued_as_new_event_attributes, successor.started
     for name in _CONTINUATION_DEFAULTS:
         getattr(continued, name).CopyFrom(getattr(started, name))
-    continued.backoff_start_interval.CopyFrom(started.first_workflow_task_backoff)
-    continued.search_attributes.CopyFrom(started.search_attributes)
+    if started.HasField("search_attributes"):  # Which now have their types.
+        continued.search_attributes.CopyFrom(started.search_attributes)
     continued.new_execution_run_id, continued.initiator = successor.run_id, started.initiator
     _close(run, context, kinds.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW, event, successor)
 

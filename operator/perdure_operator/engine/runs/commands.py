@@ -175,6 +175,8 @@ def apply(draft: Draft, step: Step) -> None:
     if rule.follow is externals.on_initiated:
         recorded.namespace = context.namespace
         recorded.workflow_execution.CopyFrom(externals.address(order))
+    elif rule.follow is timers.on_canceled:
+        recorded.identity = draft.identity
     run.record(event)
     if step.next_run is not None:
         closing.continue_as_new(run, context, event, step.next_run)

@@ -38,7 +38,7 @@ def complete(
         workflow_tasks.time_out(run, context)
         return Completion(NotFound("workflow task heartbeat timeout"))
 
-    draft = Draft(run, context, completed_id=task.started_id + 1, event_id=task.started_id + 1)
+    draft = Draft(run, context, request.identity, completed_id=task.started_id + 1, event_id=task.started_id + 1)
     try:
         steps = _check(draft, request)
     except BadCommand as bad:

@@ -21,6 +21,7 @@ class BadCommand(InvalidArgument):
 class Draft(Struct):
     run: Run
     context: Context
+    identity: str
     completed_id: int  # Of the task's own event, which those of its commands follow.
     event_id: int  # That the command in hand will get.
 

@@ -50,8 +50,8 @@ def check(context: Context, started: WorkflowExecutionStartedEventAttributes) ->
     )
     if min(execution, run, task, nanoseconds(started.first_workflow_task_backoff)) < 0:
         raise InvalidArgument("A workflow's timeouts and start delay cannot be negative.")
-    run = capped(run, execution)
-    set_duration(started.workflow_run_timeout, run)
+    if run := capped(run, execution):
+        set_duration(started.workflow_run_timeout, run)
     set_duration(started.workflow_task_timeout, capped(min(task or DEFAULT_TASK_TIMEOUT, LONGEST_TASK_TIMEOUT), run))
 
     if started.completion_callbacks:

@@ -16,8 +16,8 @@ from perdure_operator.engine.times import instant, nanoseconds
 def check_start(draft: Draft, command: StartTimerCommandAttributes) -> None:
     timer_id = command.timer_id
     draft.context.limits.check_name("TimerId", timer_id)
-    if nanoseconds(command.start_to_fire_timeout) <= 0:
-        raise InvalidArgument(f"Timer {timer_id!r} needs a duration above zero.")
+    if nanoseconds(command.start_to_fire_timeout) < 0:
+        raise InvalidArgument(f"Timer {timer_id!r} has a negative duration.")
     if draft.timers.get(timer_id, timer_id in draft.run.timers):
         cause = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_START_TIMER_DUPLICATE_ID
         raise BadCommand(f"Timer {timer_id!r} is already running.", cause)

@@ -9,14 +9,18 @@ from perdure_operator.engine.routing import declared_version
 from perdure_operator.engine.times import MINUTE
 from perdure_operator.history.calls import Call, Outcome
 from perdure_operator.history.namespace import Namespace
-from perdure_operator.history.queues.lanes import ACTIVITY, WORKFLOW, Kind
+from perdure_operator.history.queues.lanes import ACTIVITY, NEXUS, WORKFLOW, Kind
 from perdure_operator.history.queues.pollers import Poller, Sighting
 
-PollRequest = api.PollWorkflowTaskQueueRequest | api.PollActivityTaskQueueRequest
+PollRequest = api.PollWorkflowTaskQueueRequest | api.PollActivityTaskQueueRequest | api.PollNexusTaskQueueRequest
 
 _LONGEST_POLL_SECONDS = 60
 _SHORTEST_DEADLINE_SECONDS = 2
-_NO_TASK = {WORKFLOW: api.PollWorkflowTaskQueueResponse(), ACTIVITY: api.PollActivityTaskQueueResponse()}
+_NO_TASK = {
+    WORKFLOW: api.PollWorkflowTaskQueueResponse(),
+    ACTIVITY: api.PollActivityTaskQueueResponse(),
+    NEXUS: api.PollNexusTaskQueueResponse(),
+}
 
 
 def poll_workflow_tasks(namespace: Namespace, request: api.PollWorkflowTaskQueueRequest, call: Call) -> Outcome | None:
@@ -33,6 +37,11 @@ def poll_activities(namespace: Namespace, request: api.PollActivityTaskQueueRequ
     return outcome
 
 
+def poll_nexus_tasks(namespace: Namespace, request: api.PollNexusTaskQueueRequest, call: Call) -> Outcome | None:
+    """There are never any. A refusal would stop a worker that has a Nexus handler, and its workflows with it."""
+    return _poll(namespace, request, call, NEXUS)
+
+
 def shut_down(namespace: Namespace, request: api.ShutdownWorkerRequest, call: Call) -> Outcome:
     board, key = namespace.board, request.worker_instance_key
     namespace.context.limits.check_name("WorkerInstanceKey", key, required=False)
@@ -46,7 +55,7 @@ def shut_down(namespace: Namespace, request: api.ShutdownWorkerRequest, call: Ca
         )
     board.give_up(request.sticky_task_queue)
     if queue := board.queues.get(request.task_queue):
-        for kind in request.task_queue_types or (WORKFLOW, ACTIVITY):
+        for kind in request.task_queue_types or _NO_TASK:
             queue.sightings.pop((kind, request.identity), None)
         board.changed.add(queue)
     return api.ShutdownWorkerResponse()

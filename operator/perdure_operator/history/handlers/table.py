@@ -39,6 +39,7 @@ HANDLERS: dict[str, Handler] = {
     "CountWorkflowExecutions": lists.count,
     "PollWorkflowTaskQueue": polls.poll_workflow_tasks,
     "PollActivityTaskQueue": polls.poll_activities,
+    "PollNexusTaskQueue": polls.poll_nexus_tasks,
     "ShutdownWorker": polls.shut_down,
     "RespondWorkflowTaskCompleted": workflow_tasks.completed,
     "RespondWorkflowTaskFailed": workflow_tasks.failed,

@@ -101,7 +101,7 @@ class Board:
             present = {
                 who: seen for who, seen in queue.sightings.items() if seen.offers or now - seen.at < _SIGHTINGS_LAST
             }
-            queue.pools = {key: pool for key, pool in queue.pools.items() if pool.pollers}
+            queue.pools = {key: pool for key, pool in queue.pools.items() if pool.is_polled(now)}
             if len(present) < len(queue.sightings):
                 queue.sightings = present
                 self.changed.add(queue)

@@ -10,6 +10,7 @@ from perdure_operator.stores.contract import Batch, NamespaceStore, TaskRow
 Kind: TypeAlias = TaskQueueType.ValueType
 WORKFLOW = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
 ACTIVITY = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
+NEXUS = TaskQueueType.TASK_QUEUE_TYPE_NEXUS
 
 _FRONT = 1024
 
