@@ -118,8 +118,9 @@ class Stage:
     def send(self, method, *, timeout=30, **fields):
         name = f"{method}Request"
         kind = getattr(api, name, None) or getattr(operator_api, name, None) or getattr(extensions, name)
-        call = AwaitedCall(*self.service.read(method, kind(**{"namespace": "default"} | fields).SerializeToString()))
-        call.timeout = timeout
+        data = kind(**{"namespace": "default"} | fields).SerializeToString()
+        call = AwaitedCall(*self.service.read(method, data), timeout)
+        call.size = len(data)
         self.service.submit(method, call)
         return call
 

@@ -61,6 +61,8 @@ TIMEOUTS = {
 @pytest.mark.parametrize("kind", TIMEOUTS)
 async def test_timeouts(stage, kind):
     options, is_taken = TIMEOUTS[kind]
+    await stage.settle()
+    await stage.skip(5)
     await stage.begin(activity(**options))
     if is_taken:
         await stage.activity()
@@ -78,6 +80,18 @@ async def test_a_result_that_was_ready_in_time_is_given_a_moment_to_arrive(stage
     started = (await stage.describe()).pending_activities[0].last_started_time.ToNanoseconds()
     await stage.skip(30)
     assert stage.service.partitions["default"].next_event_at == started + 60_250_000_000
+
+
+async def test_an_outage_does_not_count_as_an_activitys_silence(stage):
+    await stage.begin(activity(heartbeat_timeout=seconds(10), retry_policy=ONCE))
+    task = await stage.activity()
+    await stage.close()
+    stage.clock.skip_to(stage.clock.now() + 20 * 10**9)
+    await stage.open()
+    await stage.skip(12)
+    await heartbeat(stage, task)
+    await stage.skip(15)
+    assert "ActivityTaskTimedOut" in await stage.story()
 
 
 async def test_heartbeats_keep_an_activity_alive(stage):

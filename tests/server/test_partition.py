@@ -6,7 +6,7 @@ import random
 import pytest
 from google.protobuf.descriptor import FieldDescriptor
 
-from perdure_operator.engine.errors import Internal, Refused, Unavailable
+from perdure_operator.engine.errors import Internal, Refused, ResourceExhausted, Unavailable
 from perdure_operator.engine.runs import signals, timers
 from perdure_operator.history import codec
 from perdure_operator.history.calls import AwaitedCall
@@ -44,6 +44,27 @@ async def test_nothing_is_shown_before_it_is_durable(stage):
     assert not started.done() and not any(call.outcome.done() for call in calls)
     may_commit.set()
     assert (await calls[0].outcome).workflow_execution.run_id == (await started).run_id
+
+
+async def test_calls_cannot_pile_up_without_bound_behind_a_stalled_store(stage):
+    await stage.begin()
+    store, entered, may_commit = owner(stage), asyncio.Event(), asyncio.Event()
+    commit = store.commit
+
+    async def stalled_commit(batch):
+        entered.set()
+        await may_commit.wait()
+        await commit(batch)
+
+    store.commit = stalled_commit
+    first = stage.signal()
+    await entered.wait()
+    waiting = [stage.signal("x" * 2**20, workflow_id="nobody") for _ in range(130)]
+    with pytest.raises(ResourceExhausted, match="Try again shortly"):
+        await waiting.pop()
+    may_commit.set()
+    await asyncio.gather(first, *waiting, return_exceptions=True)
+    await stage.signal()
 
 
 @pytest.mark.parametrize("took_effect", [True, False])

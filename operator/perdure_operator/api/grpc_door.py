@@ -63,6 +63,7 @@ class _Methods(grpc.GenericRpcHandler):
         wants_headers = method == "GetWorkflowExecutionHistory"
         headers = {key: str(value) for key, value in context.invocation_metadata() or ()} if wants_headers else None
         call = AwaitedCall(handler, request, context.time_remaining() or 0, headers)
+        call.size = len(data)
         self._service.submit(method, call)
         try:
             return await call.outcome

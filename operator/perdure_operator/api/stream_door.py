@@ -117,7 +117,7 @@ class Conversation:
         else:
             call = _StreamOffer(self, message.id, handler, request)
             call.slots = _slots(message.slots)
-        self._calls[message.id] = call
+        self._calls[message.id], call.size = call, len(message.request)
         self._service.submit(message.method, call)
 
     async def _write(self) -> None:

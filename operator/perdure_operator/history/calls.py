@@ -44,7 +44,19 @@ class Miss(Exception):
 class Call:
     """Each door has a subclass that knows how to reach the caller."""
 
-    __slots__ = ("arrived", "ended", "handler", "on_grant", "reads", "request", "slots", "timeout", "timer", "undo")
+    __slots__ = (
+        "arrived",
+        "ended",
+        "handler",
+        "on_grant",
+        "reads",
+        "request",
+        "size",
+        "slots",
+        "timeout",
+        "timer",
+        "undo",
+    )
 
     is_offer = False  # It stands until it is refused, and may have as many responses as it is granted slots.
     headers: Mapping[str, str] = {}
@@ -54,6 +66,7 @@ class Call:
         self.request = request
         self.timeout = timeout
         self.slots = slots
+        self.size = 0  # In bytes, if it came through a door.
         self.arrived = time.monotonic()
         self.ended = False
         self.undo: Callable[[], object] | None = None

@@ -11,7 +11,7 @@ from perdure_operator.engine.limits import Limits
 from perdure_operator.engine.runs import closing
 from perdure_operator.engine.runs.context import Context
 from perdure_operator.engine.runs.state import HEADER, Run
-from perdure_operator.engine.times import MILLISECOND, NEVER
+from perdure_operator.engine.times import MILLISECOND, NEVER, SECOND
 from perdure_operator.history import saving
 from perdure_operator.history.agenda import Agenda
 from perdure_operator.history.cache import Cache
@@ -29,6 +29,8 @@ from perdure_operator.history.waking import Waker
 from perdure_operator.stores.contract import Batch, NamespaceStore
 
 logger = logging.getLogger(__name__)
+
+RECONNECTION = 5 * SECOND  # How long workers may take to notice that the service is back.
 
 
 class Host(NamedTuple):
@@ -51,6 +53,7 @@ class Namespace:
         self.context = Context(host.name, host.limits, self._new_id, lambda queue: self.board.is_polled(queue))
         self.context.search_attributes = self.settings.search_attributes
         self.context.advance(now)
+        self.context.listening_since = now + RECONNECTION
 
         self.batch = Batch()
         self.responses: list[tuple[Call, Outcome]] = []

@@ -4,8 +4,10 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from perdure_operator.engine.errors import Cancelled, Internal, Refused, Unavailable
-from perdure_operator.engine.limits import Limits
+from temporalio.api.enums.v1.failed_cause_pb2 import RESOURCE_EXHAUSTED_CAUSE_SYSTEM_OVERLOADED
+
+from perdure_operator.engine.errors import Cancelled, Internal, Refused, ResourceExhausted, Unavailable
+from perdure_operator.engine.limits import MIB, Limits
 from perdure_operator.engine.times import NEVER
 from perdure_operator.history.calls import Call, Errand, Later, Miss, Outcome, Response
 from perdure_operator.history.clock import Alarm, Clock
@@ -15,6 +17,9 @@ from perdure_operator.stores.contract import Fenced, Store, StoreError
 logger = logging.getLogger(__name__)
 
 _MOST_CALLS = 2000  # In one cycle, which bounds a batch and the wait of those in it.
+_MOST_WAITING = 50_000
+_MOST_WAITING_BYTES = 128 * MIB
+_STALL_SECONDS = 1
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 5.0
 _SET_ASIDE_SECONDS = 60
@@ -29,6 +34,7 @@ class Partition:
         self._store = store
         self._clock = clock
         self._inbox: list[Call] = []
+        self._waiting_bytes = 0
         self._in_cycle: list[Call] = []
         self._withdrawn: list[Call] = []
         self._applying: Call | None = None
@@ -45,7 +51,11 @@ class Partition:
     def submit(self, call: Call) -> None:
         if self.trouble:
             self._refuse([call], Unavailable(self.trouble))
+        elif call.size and (len(self._inbox) >= _MOST_WAITING or self._waiting_bytes > _MOST_WAITING_BYTES):
+            reason = f"Namespace {self.name!r} has more calls than its store can keep up with. Try again shortly."
+            self._refuse([call], ResourceExhausted(reason, RESOURCE_EXHAUSTED_CAUSE_SYSTEM_OVERLOADED))
         else:
+            self._waiting_bytes += call.size
             self._inbox.append(call)
             self._work.set()
 
@@ -93,7 +103,7 @@ class Partition:
             await self._task
         self.trouble = "The server is shutting down."
         await asyncio.gather(*self._reads)
-        self._refuse(await self._drop_memory(), Unavailable(self.trouble))
+        await self._refuse_everything(self.trouble)
 
     async def _keep_serving(self) -> None:
         pause = _FIRST_PAUSE_SECONDS
@@ -117,7 +127,7 @@ class Partition:
                 if await self._carry_on_without_culprit():
                     continue
                 self.trouble = f"Namespace {self.name!r} met a fault. The server's log has the cause."
-            self._refuse(await self._drop_memory(), Unavailable(self.trouble))
+            await self._refuse_everything(self.trouble)
             self.opened.set()
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
@@ -135,6 +145,7 @@ class Partition:
 
     async def _cycle(self, namespace: Namespace) -> None:
         self._work.clear()
+        began = asyncio.get_running_loop().time()
         context, runs = namespace.context, namespace.runs
         context.advance(self._clock.now())
         if namespace.board.runs_low:
@@ -142,7 +153,7 @@ class Partition:
         if namespace.waker.next_at <= context.now:
             await namespace.waker.gather()
         self._in_cycle, self._inbox = self._inbox[:_MOST_CALLS], self._inbox[_MOST_CALLS:]
-        withdrawn, self._withdrawn = self._withdrawn, []
+        self._waiting_bytes = sum(call.size for call in self._inbox)
         calls = [*map(Errand, namespace.agenda.take_due(context.now)), *self._in_cycle]
         while True:
             calls, namespace.ready = namespace.ready + calls, []
@@ -157,6 +168,7 @@ class Partition:
             # Those that were parked came first.
             calls, namespace.ready = parked + namespace.ready, []
 
+        withdrawn, self._withdrawn = self._withdrawn, []
         namespace.responses += [(call, Cancelled("The offer was withdrawn.")) for call in withdrawn]
         batch = namespace.seal()
         if namespace.responses or not batch.is_empty():
@@ -165,6 +177,8 @@ class Partition:
         runs.trim()
         for call, outcome in responses:
             self._send(call, outcome)
+        if asyncio.get_running_loop().time() - began > _STALL_SECONDS:
+            context.listening_since = self._clock.now()
 
     def _apply(self, namespace: Namespace, call: Call) -> bool:
         self._applying = call
@@ -268,8 +282,12 @@ class Partition:
                 await namespace.store.close()
         return [call for call in dict.fromkeys(calls) if not (call.ended or isinstance(call, Errand))]
 
+    async def _refuse_everything(self, reason: str) -> None:
+        calls = await self._drop_memory() + self._withdrawn
+        self._withdrawn = []
+        self._refuse(calls, Unavailable(reason))
+
     def _refuse(self, calls: list[Call], refusal: Refused) -> None:
-        withdrawn, self._withdrawn = self._withdrawn, []
-        for call in calls + withdrawn:
+        for call in calls:
             call.ended = True
             self._send(call, refusal)

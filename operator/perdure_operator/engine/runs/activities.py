@@ -165,6 +165,8 @@ def deadline(activity: Activity) -> int:
 
 
 def wake(run: Run, context: Context, activity: Activity) -> None:
+    if activity.started_at:
+        activity.excused_until = context.listening_since
     timeout, kind = _next_timeout(activity)
     if timeout <= context.now:
         _time_out(run, context, activity, kind)
@@ -180,7 +182,8 @@ def _next_timeout(activity: Activity) -> tuple[int, TimeoutType.ValueType]:
         to_start = times.deadline(activity.ready_at, activity.schedule_to_start), kinds.TIMEOUT_TYPE_SCHEDULE_TO_START
         return min(whole, to_start)
     to_close = started_at + activity.start_to_close, kinds.TIMEOUT_TYPE_START_TO_CLOSE
-    silence = times.deadline(max(started_at, activity.heartbeat_at), activity.heartbeat_timeout)
+    last_heard = max(started_at, activity.heartbeat_at, activity.excused_until)
+    silence = times.deadline(last_heard, activity.heartbeat_timeout)
     at, kind = min(whole, to_close, (silence, kinds.TIMEOUT_TYPE_HEARTBEAT))
     return at + _IN_TRANSIT, kind
 

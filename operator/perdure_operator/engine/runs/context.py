@@ -25,6 +25,7 @@ class Context:
         self.routing = Routing()
         self.now = 0
         self.timestamp = Timestamp()
+        self.listening_since = 0  # Before this, the service was down or stalled, and no worker could report.
 
         self.new_runs: list[Run] = []
         self.receipts: list[tuple[Run, str]] = []  # Requests that took effect, and must not do so again.

@@ -59,6 +59,7 @@ class Activity(Part, tag=2):
     pause: PendingActivityInfo.PauseInfo | None = None
     reset_asked: bool = False
     forget_heartbeat: bool = False
+    excused_until: int = 0  # Its silence before this was the service's fault.
 
 
 class Timer(Part, tag=3):
