@@ -121,9 +121,8 @@ def check(context: Context, request: StartBatchOperationRequest) -> None:
         limits.check_name("SignalName", operation.signal)
     elif kind == "update_workflow_options_operation":
         options.check(operation.workflow_execution_options, operation.update_mask)
-    elif kind == "reset_operation":
-        if not _reset_target(operation):
-            raise InvalidArgument("A batch reset needs a target: the first or last workflow task, an id or a build id.")
+    elif kind == "reset_operation" and not _reset_target(operation):
+        raise InvalidArgument("A batch reset needs a target: the first or last workflow task, its id, or a build id.")
     if any(each.type > ExecutionType.EXECUTION_TYPE_WORKFLOW for each in request.target_executions):
         raise InvalidArgument("A batch's executions must all be workflows.")
     for target in listed_targets(request):

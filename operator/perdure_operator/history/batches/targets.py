@@ -74,7 +74,9 @@ def find(namespace: "Namespace", target: Target) -> Run:
 def act(namespace: "Namespace", order: Order, run: Run, call: Call) -> None:
     handler, request_type = _CALLS[order.type]
     request, operation = request_type(workflow_execution=signals.execution_of(run)), order.operation
-    carry(api.ResetWorkflowExecutionRequest(reason=order.request.reason, request_id=order.token), request)
+    for name, value in (("reason", order.request.reason), ("request_id", order.token)):
+        if hasattr(request, name):
+            setattr(request, name, value)
     carry(operation, request)
     if order.type == batches.SIGNAL:
         request.signal_name = operation.signal
