@@ -26,7 +26,7 @@ _DEFAULT_SLOTS = 100
 
 
 class UnsandboxedWorkflowRunner:
-    """As a `workflow_runner`, it turns the determinism guard off."""
+    """As a `workflow_runner`, it means `determinism_guard=False`."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class WorkflowOptions(TypedDict, total=False):
     """What a worker and a replayer have in common."""
 
     interceptors: Sequence[Interceptor]
+    determinism_guard: bool
     workflow_runner: UnsandboxedWorkflowRunner | None
     workflow_failure_exception_types: Sequence[type[BaseException]]
     build_id: str | None
@@ -116,6 +117,7 @@ def make_host(
     externs = WorkflowInterceptorClassInput({})
     classes = [each.workflow_interceptor_class(externs) for each in options.get("interceptors", ())]
     is_debugged = options.get("debug_mode") or os.environ.get("PERDURE_DEBUG")
+    is_unsandboxed = isinstance(options.get("workflow_runner"), UnsandboxedWorkflowRunner)
     deployment = deployment_options(options) or WorkerDeploymentOptions(build_id=options.get("build_id") or "")
     host = Host(
         namespace=namespace,
@@ -124,7 +126,7 @@ def make_host(
         interceptors=[each for each in classes if each],
         extern_functions=externs.unsafe_extern_functions,
         failure_exception_types=tuple(options.get("workflow_failure_exception_types", ())),
-        is_guarded=not isinstance(options.get("workflow_runner"), UnsandboxedWorkflowRunner),
+        is_guarded=options.get("determinism_guard", not is_unsandboxed),
         deadlock_seconds=None if is_debugged else _DEADLOCK_SECONDS,
         version=(deployment.deployment_name, deployment.build_id),
         patch_activation_callback=options.get("patch_activation_callback"),

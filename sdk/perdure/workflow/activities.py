@@ -13,8 +13,7 @@ from perdure.workflow.runtime.current import writable_run
 A = TypeVar("A")
 R = TypeVar("R")
 
-_TakesOne = Callable[[A], Awaitable[R] | R] | Callable[[Any, A], Awaitable[R] | R]
-_TakesAny = Callable[..., Awaitable[R] | R]
+_TakesOne = Callable[[A], R] | Callable[[Any, A], R]  # A function, or a method.
 
 
 def _call(kind: Any, activity: Any, arg: Any, args: Sequence[Any], result_type: Any, options: dict[str, Any]) -> Any:
@@ -29,10 +28,18 @@ def _call(kind: Any, activity: Any, arg: Any, args: Sequence[Any], result_type: 
 
 
 @overload
+def start_activity(
+    activity: _TakesOne[A, Awaitable[R]], arg: A, **options: Unpack[ActivityConfig]
+) -> ActivityHandle[R]: ...
+@overload
 def start_activity(activity: _TakesOne[A, R], arg: A, **options: Unpack[ActivityConfig]) -> ActivityHandle[R]: ...
 @overload
 def start_activity(
-    activity: _TakesAny[R], *, args: Sequence[Any] = (), **options: Unpack[ActivityConfig]
+    activity: Callable[..., Awaitable[R]], *, args: Sequence[Any] = (), **options: Unpack[ActivityConfig]
+) -> ActivityHandle[R]: ...
+@overload
+def start_activity(
+    activity: Callable[..., R], *, args: Sequence[Any] = (), **options: Unpack[ActivityConfig]
 ) -> ActivityHandle[R]: ...
 @overload
 def start_activity(
@@ -52,10 +59,16 @@ def start_activity(
 
 
 @overload
+async def execute_activity(activity: _TakesOne[A, Awaitable[R]], arg: A, **options: Unpack[ActivityConfig]) -> R: ...
+@overload
 async def execute_activity(activity: _TakesOne[A, R], arg: A, **options: Unpack[ActivityConfig]) -> R: ...
 @overload
 async def execute_activity(
-    activity: _TakesAny[R], *, args: Sequence[Any] = (), **options: Unpack[ActivityConfig]
+    activity: Callable[..., Awaitable[R]], *, args: Sequence[Any] = (), **options: Unpack[ActivityConfig]
+) -> R: ...
+@overload
+async def execute_activity(
+    activity: Callable[..., R], *, args: Sequence[Any] = (), **options: Unpack[ActivityConfig]
 ) -> R: ...
 @overload
 async def execute_activity(
@@ -75,11 +88,19 @@ async def execute_activity(
 
 @overload
 def start_local_activity(
+    activity: _TakesOne[A, Awaitable[R]], arg: A, **options: Unpack[LocalActivityConfig]
+) -> ActivityHandle[R]: ...
+@overload
+def start_local_activity(
     activity: _TakesOne[A, R], arg: A, **options: Unpack[LocalActivityConfig]
 ) -> ActivityHandle[R]: ...
 @overload
 def start_local_activity(
-    activity: _TakesAny[R], *, args: Sequence[Any] = (), **options: Unpack[LocalActivityConfig]
+    activity: Callable[..., Awaitable[R]], *, args: Sequence[Any] = (), **options: Unpack[LocalActivityConfig]
+) -> ActivityHandle[R]: ...
+@overload
+def start_local_activity(
+    activity: Callable[..., R], *, args: Sequence[Any] = (), **options: Unpack[LocalActivityConfig]
 ) -> ActivityHandle[R]: ...
 @overload
 def start_local_activity(
@@ -99,10 +120,18 @@ def start_local_activity(
 
 
 @overload
+async def execute_local_activity(
+    activity: _TakesOne[A, Awaitable[R]], arg: A, **options: Unpack[LocalActivityConfig]
+) -> R: ...
+@overload
 async def execute_local_activity(activity: _TakesOne[A, R], arg: A, **options: Unpack[LocalActivityConfig]) -> R: ...
 @overload
 async def execute_local_activity(
-    activity: _TakesAny[R], *, args: Sequence[Any] = (), **options: Unpack[LocalActivityConfig]
+    activity: Callable[..., Awaitable[R]], *, args: Sequence[Any] = (), **options: Unpack[LocalActivityConfig]
+) -> R: ...
+@overload
+async def execute_local_activity(
+    activity: Callable[..., R], *, args: Sequence[Any] = (), **options: Unpack[LocalActivityConfig]
 ) -> R: ...
 @overload
 async def execute_local_activity(

@@ -61,8 +61,14 @@ async def test_an_offence_fails_the_task_with_its_line_and_a_remedy(stage, offen
     assert OFFENCES[offence][1] in message
 
 
-async def test_the_guard_can_be_turned_off(stage):
-    assert await stage.run(Offender, "time", workflow_runner=UnsandboxedWorkflowRunner()) == "allowed"
+@pytest.mark.parametrize("option", [{"determinism_guard": False}, {"workflow_runner": UnsandboxedWorkflowRunner()}])
+async def test_the_guard_can_be_turned_off(stage, option):
+    assert await stage.run(Offender, "time", **option) == "allowed"
+
+
+def test_the_guard_copes_with_whatever_is_among_the_modules():
+    code = "import cryptography.fernet, sys; sys.modules['gone'] = None; import perdure.workflow.runtime.guard as g; g.install()"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 @activity.defn

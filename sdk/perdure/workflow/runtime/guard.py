@@ -17,7 +17,7 @@ import threading
 import time
 import zoneinfo
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from perdure.workflow.errors import RestrictedCallError
@@ -70,7 +70,7 @@ def install() -> None:
             setattr(module, name, stand_in)
     replacements[id(asyncio.as_completed)] = asyncio.as_completed = _in_order(asyncio.as_completed)
     for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] not in sys.stdlib_module_names and isinstance(module, type(sys)):
+        if name.partition(".")[0] not in sys.stdlib_module_names and issubclass(type(module), ModuleType):
             names_and_values = list(object.__getattribute__(module, "__dict__").items())
             for key, value in names_and_values:
                 if id(value) in replacements:
