@@ -15,7 +15,7 @@ from perdure_operator.engine.runs.state import Run
 from perdure_operator.engine.times import NEVER
 from perdure_operator.history import codec
 from perdure_operator.history.calls import Miss
-from perdure_operator.stores.contract import NamespaceStore, StoredRun
+from perdure_operator.stores.contract import Batch, NamespaceStore, StoredRun
 
 logger = logging.getLogger(__name__)
 
@@ -186,6 +186,7 @@ class Cache:
                 for event_id in event_ids:  # A copy lets go of the rest of the chunk.
                     run.sources[event_id] = HistoryEvent.FromString(events[event_id].SerializeToString())
             except (DecodeError, KeyError):
+                await self._store.commit(Batch())  # Raises if the cause is a successor that deleted the run.
                 self._report_damage(run.workflow_id)
 
     def _decode(self, workflow_id: str, stored: StoredRun) -> Run | None:

@@ -9,7 +9,7 @@ from msgspec import MsgspecError, Struct
 from temporalio.api.history.v1 import History, HistoryEvent
 from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryResponse, PollWorkflowTaskQueueResponse
 
-from perdure_operator.engine.errors import InvalidArgument, NotFound
+from perdure_operator.engine.errors import InvalidArgument, NotFound, Unavailable
 from perdure_operator.engine.runs import workflow_tasks
 from perdure_operator.engine.runs.state import Run
 from perdure_operator.history import codec
@@ -95,4 +95,14 @@ def as_it_stands(run: Run, first_id: int) -> Bookmark:
 def with_history(
     namespace: "Namespace", run: Run, task: PollWorkflowTaskQueueResponse, first_id: int
 ) -> PollWorkflowTaskQueueResponse | Later:
-    return fill(namespace, run, task, as_it_stands(run, first_id))
+    filled = fill(namespace, run, task, as_it_stands(run, first_id))
+    if not isinstance(filled, Later):
+        return filled
+
+    async def read_unless_deleted() -> Response:
+        try:
+            return await filled.read()
+        except NotFound as error:  # To a poll, that would say that the namespace is gone.
+            raise Unavailable(error.message) from None
+
+    return Later(read_unless_deleted)

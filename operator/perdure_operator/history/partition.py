@@ -12,7 +12,7 @@ from perdure_operator.engine.times import NEVER
 from perdure_operator.history.calls import Call, Errand, Later, Miss, Outcome, Response
 from perdure_operator.history.clock import Alarm, Clock
 from perdure_operator.history.namespace import Host, Namespace
-from perdure_operator.stores.contract import Fenced, Store, StoreError
+from perdure_operator.stores.contract import Batch, Fenced, Store, StoreError
 
 logger = logging.getLogger(__name__)
 
@@ -111,7 +111,7 @@ class Partition:
             try:
                 namespace = await self._open()
                 while not self._stopping or self._inbox:
-                    await self._cycle(namespace)
+                    await self._cycle_as_owner(namespace)
                     pause = _FIRST_PAUSE_SECONDS
                     await self._wait(namespace)
                 return
@@ -142,6 +142,16 @@ class Partition:
         self.trouble = None
         self.opened.set()
         return self.namespace
+
+    async def _cycle_as_owner(self, namespace: Namespace) -> None:
+        try:
+            await self._cycle(namespace)
+        except StoreError:
+            raise
+        except Exception:
+            # A deposed owner loads what its successor wrote, which does not fit its memory. That is no fault.
+            await namespace.store.commit(Batch())
+            raise
 
     async def _cycle(self, namespace: Namespace) -> None:
         self._work.clear()
@@ -262,7 +272,8 @@ class Partition:
         """Returns every call whose caller still waits."""
         namespace, self.namespace = self.namespace, None
         calls = [*self._in_cycle, *self._inbox]
-        self._in_cycle, self._inbox = [], []
+        self._in_cycle, self._inbox = [], calls  # Where `stop` finds them, if it cuts the closing short.
+        self._applying = None
         self._alarm.set(NEVER)
         if namespace:
             calls[:0] = [*namespace.held, *namespace.ready]
@@ -280,6 +291,7 @@ class Partition:
                 task.cancel()
             with suppress(StoreError):
                 await namespace.store.close()
+        self._inbox = []
         return [call for call in dict.fromkeys(calls) if not (call.ended or isinstance(call, Errand))]
 
     async def _refuse_everything(self, reason: str) -> None:

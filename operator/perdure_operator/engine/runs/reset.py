@@ -97,7 +97,8 @@ def reset(
     base.reset_run_id = run.run_id
     base.touched.add(HEADER)
     if current.is_open:
-        closing.terminate(current, context, request.reason, "history-resetter", heir=run)
+        heir = run if current.first_run_id == run.first_run_id else None  # Another chain has a family of its own.
+        closing.terminate(current, context, request.reason, "history-resetter", heir=heir)
     return run
 
 

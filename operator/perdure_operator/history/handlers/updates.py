@@ -165,7 +165,11 @@ def _follow(
     def from_event(events: Sequence[HistoryEvent]) -> Message:
         return response(_COMPLETED, events[0].workflow_execution_update_completed_event_attributes.outcome)
 
-    def look_again(namespace: Namespace, request: object, call: Call) -> Outcome | None:
+    first_look = call.handler
+
+    def look_again(memory: Namespace, request: object, call: Call) -> Outcome | None:
+        if memory is not namespace:  # It was dropped after a fault, perhaps with the update's admission.
+            return first_look(memory, request, call)
         holder = namespace.runs.require(ref.workflow_execution.workflow_id, ref.workflow_execution.run_id)
         while update_id not in holder.updates and update_id not in holder.outcomes and holder.next_run_id:
             holder = namespace.runs.require(holder.workflow_id, holder.next_run_id)
