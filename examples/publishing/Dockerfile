@@ -1,0 +1,3 @@
+ARG PERDURE=perdure:dev
+FROM $PERDURE
+COPY . /app/publishing
