@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 
 from perdure_operator.stores.configmaps import api, budget, log
-from perdure_operator.stores.contract import Batch, Fenced, StoreError, StoreRefused
+from perdure_operator.stores.contract import Batch, Fenced, StoreError, StoreFull, StoreRefused
 from perdure_operator.stores.migration import Migration
 from tests.stores.contract_suite import ALL_BYTES, StoreContract, listed, run_row
 
@@ -271,10 +271,9 @@ async def test_a_filling_store_refuses_starts_then_events_and_recovers_by_deleti
         await owner.commit(order(next(keys), size))
     assert "move to the PostgreSQL store" in owner.refuses_starts
     before_the_reserve = len(await listed(owner))
-    with pytest.raises(StoreError, match="is full") as failure:
+    with pytest.raises(StoreFull, match="is full"):
         for key in keys:
             await owner.commit(order(key, size))
-    assert type(failure.value) is StoreError
 
     owner = await store.open("shop")
     kept = await intact_orders(owner, size)

@@ -24,6 +24,10 @@ class StoreRefused(StoreError):
     """Trying again will not help: the store is in use, not ours, newer than we are, or damaged."""
 
 
+class StoreFull(StoreError):
+    """Nothing was written, and no batch with events will be until runs have been deleted. Reads still work."""
+
+
 class Fenced(StoreError):
     """The namespace has a newer owner, and nothing was written."""
 

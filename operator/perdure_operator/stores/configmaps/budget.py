@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
-from perdure_operator.stores.contract import Batch, StoreError, StoreRefused
+from perdure_operator.stores.contract import Batch, StoreFull, StoreRefused
 
 MIB = 1 << 20
 _BURST_SECONDS = 30
@@ -101,7 +101,7 @@ class Ledger:
         if self.used_bytes < self.budget.bytes or batch.dropped_runs:
             return
         if batch.chunks or (self.used_bytes >= self.budget.bytes * _CEILING_SHARE and not batch.dropped_documents):
-            raise StoreError(f"The ConfigMap store is full: {self._use(namespace)}. {_WAY_OUT}")
+            raise StoreFull(f"The ConfigMap store is full: {self._use(namespace)}. {_WAY_OUT}")
 
     def admit_whole(self, namespace: str, weight: int) -> None:
         """Makes sure that there is room for a namespace that arrives from another store."""
