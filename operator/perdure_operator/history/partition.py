@@ -264,7 +264,7 @@ class Partition:
             asyncio.get_running_loop().call_later(_SET_ASIDE_SECONDS, self._set_aside.discard, workflow_id)
         innocent = [call for call in await self._drop_memory() if call is not culprit]
         self._inbox[:0] = innocent
-        if culprit:
+        if culprit and culprit not in self._withdrawn:
             self._refuse([culprit], Internal())
         return True
 
