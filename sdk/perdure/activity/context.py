@@ -138,7 +138,7 @@ class Context:
         token = current.set(self)
         self._task = task = asyncio.current_task()
         if self.cancellation and task:
-            task.cancel()
+            task.get_loop().call_soon(self._cancel_task)  # Not at once: `fn` may return without ever waiting.
         try:
             return await fn(*args)
         finally:

@@ -1,7 +1,7 @@
 """What an activity's code can ask and do. Outside an activity, each of these raises `RuntimeError`."""
 
 import logging
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -10,6 +10,7 @@ from temporalio.common import MetricMeter
 from temporalio.converter import PayloadConverter
 
 from perdure.activity.context import ActivityCancellationDetails, CompleteAsyncError, Context, Info, current
+from perdure.logs import ContextLogger
 
 if TYPE_CHECKING:
     from perdure.client import Client
@@ -104,30 +105,22 @@ def log_details(info: Info) -> dict[str, Any]:
     }
 
 
-class LoggerAdapter(logging.LoggerAdapter[logging.Logger]):
+class LoggerAdapter(ContextLogger):
     """Says which activity is speaking: in the message, and in the record's `temporal_activity`."""
 
-    def __init__(self, logger: logging.Logger, extra: Mapping[str, Any] | None) -> None:
-        super().__init__(logger, extra or {})
-        self.activity_info_on_message = True
-        self.activity_info_on_extra = True
-        self.full_activity_info_on_extra = False
+    activity_info_on_message = True
+    activity_info_on_extra = True
+    full_activity_info_on_extra = False
 
-    @property
-    def base_logger(self) -> logging.Logger:
-        return self.logger
-
-    def process(self, msg: Any, kwargs: MutableMapping[str, Any]) -> tuple[Any, MutableMapping[str, Any]]:
-        if in_activity():
-            details = log_details(info())
-            extra = kwargs["extra"] = dict(kwargs.get("extra") or {})
-            if self.activity_info_on_extra:
-                extra["temporal_activity"] = details
-            if self.full_activity_info_on_extra:
-                extra["activity_info"] = info()
-            if self.activity_info_on_message:
-                msg = f"{msg} ({details})"
-        return msg, kwargs
+    def describe(self, extra: dict[str, Any]) -> Mapping[str, Any] | None:
+        if not in_activity():
+            return None
+        details = log_details(info())
+        if self.activity_info_on_extra:
+            extra["temporal_activity"] = details
+        if self.full_activity_info_on_extra:
+            extra["activity_info"] = info()
+        return details if self.activity_info_on_message else None
 
 
 logger = LoggerAdapter(logging.getLogger("perdure.activity"), None)

@@ -10,6 +10,7 @@ from perdure.client import Client, WorkflowFailureError
 from perdure.common import RetryPolicy
 from perdure.exceptions import ActivityError, ApplicationError, CancelledError, TimeoutError
 from perdure.service import RPCError
+from perdure.testing import ActivityEnvironment
 from perdure.worker import (
     ActivityInboundInterceptor,
     Interceptor,
@@ -228,6 +229,14 @@ async def test_a_shutdown_finishes_what_it_holds_or_hands_it_on(stage, is_local,
     async with stage.worker(Caller, activities=[successor]):
         assert await handle.result() == expected
     assert await count_events(handle, "workflow_task_timed_out") == 0
+
+
+async def test_a_cancellation_that_comes_first_never_outlives_the_activity():
+    env = ActivityEnvironment()
+    env.cancel()
+    assert await env.run(echo, "quick") == "quick"
+    await asyncio.sleep(0)
+    assert not asyncio.current_task().cancelling()
 
 
 @workflow.defn

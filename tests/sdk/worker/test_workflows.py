@@ -158,6 +158,22 @@ async def test_a_child_continues_as_new_and_keeps_its_memo(stage, cached):
 
 
 @workflow.defn
+class Talker:
+    @workflow.run
+    async def run(self) -> None:
+        workflow.logger.warning("Sold %d", 3)
+
+
+async def test_a_log_line_names_its_run_and_its_place(stage, caplog):
+    async with stage.worker(Talker):
+        await stage.client.execute_workflow(Talker.run, id="50%s off", task_queue=QUEUE)
+    (record,) = caplog.records
+    assert record.getMessage().startswith("Sold 3 (")
+    assert "'50%s off'" in record.getMessage()
+    assert (record.pathname, record.temporal_workflow["workflow_type"]) == (__file__, "Talker")
+
+
+@workflow.defn
 class Faulty:
     @workflow.run
     async def run(self, fault: str, count: int = 0) -> None:
