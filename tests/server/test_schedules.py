@@ -1,9 +1,12 @@
 import asyncio
+import random
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import pytest
 from temporalio import client as temporal
 from temporalio.api.enums.v1 import WorkflowExecutionStatus
+from temporalio.api.schedule.v1 import Schedule, SchedulePatch
 
 from perdure.stream.extensions import QueueLimits
 from perdure_operator.engine.errors import (
@@ -11,6 +14,7 @@ from perdure_operator.engine.errors import (
     FailedPrecondition,
     InvalidArgument,
     NotFound,
+    Refused,
     ResourceExhausted,
 )
 from perdure_operator.engine.schedules import views
@@ -19,6 +23,7 @@ from perdure_operator.engine.times import DAY, SECOND, instant
 from perdure_operator.history.clock import SkippingClock
 from tests.server.background import namespace_of, outage, record_commits, run_for
 from tests.server.stage import QUEUE, command, continue_as_new, finish, payload, payloads, seconds, value_of
+from tests.server.test_partition import scramble
 
 MINUTELY = {"cron_string": ["* * * * *"]}
 ALL_DAY = {"hour": "*", "minute": "*", "second": "*"}
@@ -391,6 +396,27 @@ async def test_a_bad_schedule_is_refused_and_changes_nothing(stage):
             with pytest.raises(InvalidArgument, match=cause):
                 await call
     assert (await describe(stage), await listed(stage)) == (before, ["s"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_no_value_in_any_one_part_of_a_schedule_meets_a_fault(stage, seed):
+    """The fixture fails the test if one is logged."""
+    chance = random.Random(seed)
+    for _ in range(30):
+        message, change = Schedule(**schedule("ALLOW_ALL")), SchedulePatch()
+        spec, workflow = message.spec, message.action.start_workflow
+        parts = [message.policies, message.state, spec.jitter, spec.start_time, spec.end_time, workflow.retry_policy]
+        part = chance.choice([*parts, spec, workflow, workflow.workflow_run_timeout, None])
+        scramble(spec.interval.add() if part is None else part, chance, [], depth=chance.choice([0, 3, 4]))
+        scramble(change, chance, [], depth=1)
+        with suppress(Refused):
+            await create(stage, message)
+            with suppress(Refused):
+                await stage.call("PatchSchedule", schedule_id="s", patch=change)
+            await stage.skip(60)
+            assert (await describe(stage)).SerializeToString() and await listed(stage) == ["s"]
+            await stage.call("DeleteSchedule", schedule_id="s")
+        assert await listed(stage) == []
 
 
 FILTERS = {
