@@ -8,7 +8,7 @@ from temporalio.api.workflowservice.v1 import PollActivityTaskQueueResponse, Pol
 from perdure_operator.engine.errors import Refused
 from perdure_operator.engine.runs import activities, assignments, versions, workflow_tasks
 from perdure_operator.engine.runs.state import HEADER, Activity, Run
-from perdure_operator.engine.times import NEVER
+from perdure_operator.engine.times import MINUTE, NEVER
 from perdure_operator.history import pages
 from perdure_operator.history.calls import Later, Miss
 from perdure_operator.history.queues.lanes import Kind, Lane, LaneKey
@@ -88,13 +88,22 @@ def _is_open(namespace: "Namespace", queue: Queue, kind: Kind) -> bool:
     return opens_at <= namespace.context.now
 
 
+def _try_later(namespace: "Namespace", queue: Queue, lane: Lane, ticket: int) -> None:
+    def try_again() -> None:
+        lane.take_back_passed_over()
+        namespace.board.stir([queue])
+
+    lane.pass_over(ticket)
+    namespace.agenda.set(f"lane/{lane.id}", namespace.context.now + MINUTE, try_again)
+
+
 def _hand_over(namespace: "Namespace", queue: Queue, lane: Lane, poller: Poller) -> None:
     task = next(iter(lane.front.values()))
     namespace.in_hand = task.workflow_id
     try:
         run = namespace.runs.require(task.workflow_id, task.run_id)
-    except Refused:  # It is set aside. Its task stays in the store, and must not hold up those behind it.
-        del lane.front[task.ticket]
+    except Refused:  # It is set aside.
+        _try_later(namespace, queue, lane, task.ticket)
         return
     if task.part == HEADER:
         has_cache = poller.sticky_queue == lane.key.sticky_queue != ""

@@ -31,6 +31,7 @@ class Lane:
         self.front: OrderedDict[int, TaskRow] = OrderedDict()
         self._behind = backlog  # How many come after the front.
         self._last_in_front = 0
+        self._passed_over: dict[int, TaskRow] = {}
         self._unsaved: dict[int, TaskRow] = {}
         self._gone: list[int] = []
 
@@ -47,8 +48,16 @@ class Lane:
         if ticket > self._last_in_front:
             self._behind -= 1
         self.front.pop(ticket, None)
+        self._passed_over.pop(ticket, None)
         if not self._unsaved.pop(ticket, None):
             self._gone.append(ticket)
+
+    def pass_over(self, ticket: int) -> None:
+        """The task still counts, but does not hold up those behind it."""
+        self._passed_over[ticket] = self.front.pop(ticket)
+
+    def take_back_passed_over(self) -> None:
+        self.front, self._passed_over = OrderedDict(sorted((self.front | self._passed_over).items())), {}
 
     def save(self, batch: Batch) -> None:
         """A task that found a worker before the commit is never written."""
