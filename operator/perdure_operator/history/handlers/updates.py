@@ -88,7 +88,7 @@ def update_with_start(namespace: Namespace, request: api.ExecuteMultiOperationRe
             raise InvalidArgument("Update-with-start cannot have a start delay.")
         start = start_calls.prepare(namespace, start_request)
         holder = _holder(namespace, start.current, update_id) if start.current else None
-        if holder and not start.earlier and not _is_worth_joining(holder, update_id):
+        if start.current and holder and not start.earlier and not _is_worth_joining(start.current, holder, update_id):
             holder = None
         run = holder or start.earlier or start.joins
         if run is None:
@@ -141,10 +141,10 @@ def _holder(namespace: Namespace, run: Run, update_id: str) -> Run | None:
     return other if other and other.first_run_id == run.first_run_id and not other.reset_run_id else None
 
 
-def _is_worth_joining(holder: Run, update_id: str) -> bool:
-    """An update that its run's close cut short gets a new run."""
+def _is_worth_joining(latest: Run, holder: Run, update_id: str) -> bool:
+    """An update that its run's close cut short gets a new chain, but never a second turn in the same one."""
     known = holder.updates.get(update_id)
-    return holder.is_open or known is None or known.completed_id > 0
+    return latest.is_open or known is None or known.completed_id > 0
 
 
 def _follow(
