@@ -7,14 +7,15 @@ from temporalio.api.enums.v1 import ParentClosePolicy
 from tests.simulation.history import unpack
 
 
-def check_runs(ledger):
+def check_runs(ledger, set_aside):
     runs = ledger.runs.values()
     for entry in runs:
         _check_successor(entry, ledger)
         _check_reset(entry, ledger)
         _check_messages(entry, ledger)
         _check_signals_are_single(entry, ledger)
-        _check_close_policies(entry, ledger)
+        if entry.row.workflow_id not in set_aside:
+            _check_close_policies(entry, ledger, set_aside)
     # A reset accepts updates again, and a deletion forgets them.
     unsure = {entry.row.workflow_id for entry in runs if entry.history.reset_id or entry.is_deleted}
     accepted = Counter(
@@ -67,7 +68,7 @@ def _letters_of(entry):
     }
 
 
-def _check_close_policies(parent, ledger):
+def _check_close_policies(parent, ledger, set_aside):
     history = parent.history
     if any(
         run.history.reset_id and (run.chain, run.opened) == (parent.chain, parent.closed)
@@ -75,7 +76,7 @@ def _check_close_policies(parent, ledger):
     ):
         return  # Its heir has its children.
     for event_id, order in history.pending["child"].items():
-        if event_id not in history.started_ids:
+        if event_id not in history.started_ids or order.workflow_id in set_aside:
             continue
         chain = unpack(history.events[history.started_ids[event_id] - 1])[1].workflow_execution.run_id
         for child in ledger.runs.values():

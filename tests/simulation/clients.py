@@ -45,14 +45,16 @@ class Clients:
             (self._limit_queue, 1),
             (self._pause_activities, 1),
             (self._unstick, 1),
+            (self._change_priority, 1),
+            (self._move_activities, 1),
         ]
 
     async def act(self, times):
         """Returns the tasks of what it has begun."""
-        world = self._world
+        world, pace = self._world, self._world.pick(0.2, 1)
         begun = [world.spawn(self._start())]
         for _ in range(times):
-            await asyncio.sleep(world.up_to(world.pick(0, 0, 0.3, 2)))
+            await asyncio.sleep(world.up_to(pace * world.pick(0, 0, 0.3, 2)))
             begun.append(world.spawn(world.pick(*self._habits)()))
         return begun
 
@@ -61,9 +63,11 @@ class Clients:
             await self._cluster.offer("WatchQueues", WatchQueuesRequest("default"), 1, self._take_a_moment)
             await asyncio.sleep(1)
 
-    async def lift_all_holds(self):
+    async def lift_queue_limits(self):
         for queue in QUEUES:
             await self._cluster.call("SetQueueLimits", SetQueueLimitsRequest("default", queue, QueueLimits()))
+
+    async def unpause_activities(self):
         for workflow_id in list(self._ledger.open):
             await self._call("UnpauseActivity", execution={"workflow_id": workflow_id}, unpause_all=True)
 
@@ -151,7 +155,8 @@ class Clients:
 
     async def _terminate(self):
         target, identity = self._target(exact=True), self._world.name("terminate")
-        await self._call("TerminateWorkflowExecution", workflow_execution=target, identity=identity)
+        if "run_id" in target:  # It has no request id, so a repeat would end whichever run came next.
+            await self._call("TerminateWorkflowExecution", workflow_execution=target, identity=identity)
 
     async def _reset(self):
         entry = self._some_run()
@@ -178,6 +183,23 @@ class Clients:
     async def _pause_activities(self):
         method = self._world.pick("PauseActivity", "PauseActivity", "UnpauseActivity", "ResetActivity")
         await self._cluster.call_once(method, getattr(api, f"{method}Request")(execution=self._target(), type="Work"))
+
+    async def _change_priority(self):
+        await self._call(
+            "UpdateWorkflowExecutionOptions",
+            workflow_execution=self._target(),
+            workflow_execution_options={"priority": {"priority_key": self._world.pick(1, 5)}},
+            update_mask={"paths": ["priority"]},
+        )
+
+    async def _move_activities(self):
+        await self._call(
+            "UpdateActivityOptions",
+            execution=self._target(),
+            type="Work",
+            activity_options={"task_queue": {"name": self._world.pick(*QUEUES)}},
+            update_mask={"paths": ["task_queue.name"]},
+        )
 
     async def _unstick(self):
         await self._call("ResetStickyTaskQueue", execution=self._target())

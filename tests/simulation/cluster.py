@@ -8,7 +8,7 @@ from perdure_operator.history.calls import Call
 from perdure_operator.history.handlers.table import HANDLERS
 from perdure_operator.history.partition import Partition
 from tests.simulation.store import FaultyStore
-from tests.simulation.world import HandlerFailure, SkewedClock
+from tests.simulation.world import OwnFault, SkewedClock
 
 _DEADLINE_SECONDS = 4
 _WORTH_RETRYING = Unavailable | DeadlineExceeded | Internal
@@ -35,7 +35,7 @@ class Wire(Call):
 
     def _fail_late(self, *arguments):
         HANDLERS[self.method](*arguments)
-        raise HandlerFailure
+        raise OwnFault
 
     def send(self, outcome):
         replica, is_refusal = self.replica, isinstance(outcome, Refused)

@@ -82,8 +82,9 @@ class Ledger:
             self._by_key[key].is_deleted = True
         self._follow_open_runs([self._by_key[row.key] for row in batch.runs])
         self._follow_tasks(batch)
-        for entry in self.open.values():
-            assert (entry.wake_at or NEVER) <= entry.deadline, f"{entry} would sleep through a deadline"
+        for workflow_id, entry in self.open.items():
+            is_excused = workflow_id in self._world.set_aside
+            assert is_excused or (entry.wake_at or NEVER) <= entry.deadline, f"{entry} would sleep through a deadline"
 
     def _append(self, entry, chunk):
         try:

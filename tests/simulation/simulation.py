@@ -6,7 +6,10 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 from unittest.mock import patch
 
+from temporalio.api.workflowservice.v1 import ListWorkflowExecutionsRequest
+
 from perdure_operator.engine.limits import Limits
+from perdure_operator.engine.runs import deadlines
 from perdure_operator.engine.times import DAY
 from perdure_operator.history import cache, codec, pages, partition, waking
 from perdure_operator.history.calls import Call
@@ -22,7 +25,7 @@ from tests.simulation.programs import QUEUES
 from tests.simulation.store import Disk
 from tests.simulation.witness import Witness
 from tests.simulation.workers import Worker, read_history
-from tests.simulation.world import FaultAlarm, World
+from tests.simulation.world import FaultAlarm, OwnFault, World
 
 _AFTERMATH_SECONDS = 15  # Longer than any late message, slow commit or overlap of owners.
 _PATIENCE_SECONDS = 600
@@ -53,7 +56,7 @@ def simulate(seed, trace=None):
         ledger = Ledger(world)
         disk = Disk(ledger)
         loop.set_exception_handler(lambda _, context: world.fail(context.get("exception") or Exception(context)))
-        with _determinism(world), closing(disk.connection):
+        with _rigged(world), closing(disk.connection):
             world.spawn(_play(world, disk, ledger))
             try:
                 loop.run_until_complete(world.verdict)
@@ -65,8 +68,8 @@ def simulate(seed, trace=None):
 
 
 @contextmanager
-def _determinism(world):
-    """Takes over what the service gets from the machine: chance, elapsed time, and the addresses that order sets."""
+def _rigged(world):
+    """Among other things, takes over what the service gets from the machine: chance, time, and the order of sets."""
     with ExitStack() as patches:
         patches.enter_context(patch("os.urandom", world.random.randbytes))
         patches.enter_context(patch("time.monotonic", world.loop.time))
@@ -75,10 +78,21 @@ def _determinism(world):
         patches.enter_context(patch.object(Call, "__hash__", lambda call: hash(call.arrived)))
         logger = logging.getLogger("perdure_operator")
         patches.enter_context(patch.multiple(logger, handlers=[FaultAlarm(world)], propagate=False))
+        patches.enter_context(patch.object(deadlines, "wake", _failing_at_times(world, deadlines.wake)))
         for module, name, value in _SMALL_BOUNDS:
             if world.chance(0.4):
                 patches.enter_context(patch.object(module, name, value))
         yield
+
+
+def _failing_at_times(world, rule):
+    def apply(run, context):
+        rule(run, context)
+        if world.strikes("failing rule"):
+            world.set_aside.add(run.workflow_id)
+            raise OwnFault
+
+    return apply
 
 
 async def _play(world, disk, ledger):
@@ -101,14 +115,15 @@ async def _play(world, disk, ledger):
     world.calm_down()
     await asyncio.sleep(_AFTERMATH_SECONDS)
     cluster.is_sound = True
-    await clients.lift_all_holds()
+    await clients.lift_queue_limits()
     deadline = world.loop.time() + _PATIENCE_SECONDS
     while ledger.open or not all(act.done() for act in acts):
         assert world.loop.time() < deadline, f"{list(ledger.open.values()) or 'a client'} never finished"
-        await asyncio.sleep(2)
+        await clients.unpause_activities()
+        await asyncio.sleep(5)
 
     witness.close_the_books()
-    audit.check_runs(ledger)
+    audit.check_runs(ledger, world.set_aside)
     await _read_back_and_expire(world, disk, ledger, cluster)
     for caller in callers:
         caller.cancel()
@@ -123,6 +138,10 @@ async def _read_back_and_expire(world, disk, ledger, cluster):
         assert served == (None if entry.is_deleted else entry.history.events), f"{entry} is not as it was committed"
 
     await asyncio.gather(*map(compare, ledger.runs.values()))
+    page = await cluster.call("ListWorkflowExecutions", ListWorkflowExecutionsRequest())
+    listed = {info.execution.run_id: info.history_length for info in page.executions}
+    kept = {run_id: len(entry.history.events) for run_id, entry in ledger.runs.items() if not entry.is_deleted}
+    assert listed == kept, f"the list of runs is {listed}, and not {kept}"
     world.skipped += 8 * DAY
     await asyncio.sleep(62)  # For the next round of chores.
     assert (left := disk.tables_in_use()) <= {"documents"}, f"retention has left rows in {sorted(left)}"

@@ -84,10 +84,13 @@ class Witness:
             assert calls or not holders, f"{write} was refused, and yet {holders} recorded it"
             originals = [entry for entry in holders if not (entry.history.reset_id or _is_repeat(entry, write[0]))]
             assert len(originals) < 2 or holders[0].row.workflow_id in forgetful, f"{write} was recorded twice"
+        forgotten = {name for entry in runs if entry.is_deleted for name in entry.history.signals}
         for call, entry, missed in self._answers:
             # A signal that came too late for any workflow task is one that the code never hears of.
             if entry.history.ending not in ("terminated", "timed_out"):
-                assert missed.isdisjoint(entry.history.signals), f"{call} missed a signal that came before it"
+                assert (missed - forgotten).isdisjoint(entry.history.signals), (
+                    f"{call} missed a signal that came before it"
+                )
 
     def _durable(self, run_id):
         assert run_id in self._ledger.runs, f"run {run_id} was shown before it was durable"

@@ -24,13 +24,14 @@ FAULTS = {
     "stalled worker": 0.15,
     "broken workflow": 0.3,
     "failing handler": 0.02,
+    "failing rule": 0.03,
     "crash": 0.3,
     "takeover": 0.3,
 }
 
 
-class HandlerFailure(Exception):
-    """Stands for a bug in a handler, which the partition must contain."""
+class OwnFault(Exception):
+    """Stands for a bug in a handler or a rule, which the partition must contain."""
 
 
 class World:
@@ -40,6 +41,7 @@ class World:
         self.verdict = loop.create_future()
         self.skipped = 0  # Nanoseconds by which every clock has been put forward.
         self.faults_met = set()
+        self.set_aside = set()  # The workflows in which a rule has failed. What concerns them may be late.
         # Each seed leaves some faults out, because one fault can hide what another would show.
         self._odds = {fault: worst * self.pick(0, 0.3, 1) for fault, worst in FAULTS.items()}
         self._trace = trace
@@ -124,5 +126,5 @@ class FaultAlarm(logging.Handler):
 
     def emit(self, record):
         self._world.note("log:", record.getMessage())
-        if record.exc_info and not isinstance(error := record.exc_info[1], StoreError | HandlerFailure):
+        if record.exc_info and not isinstance(error := record.exc_info[1], StoreError | OwnFault):
             self._world.fail(error)
