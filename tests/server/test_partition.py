@@ -12,8 +12,9 @@ from perdure_operator.history import codec
 from perdure_operator.history.calls import AwaitedCall
 from perdure_operator.history.handlers.table import HANDLERS
 from perdure_operator.history.settings import Ledger
-from perdure_operator.stores.contract import Batch, StoreError
-from tests.server.stage import activity, child, timer
+from perdure_operator.stores.contract import Batch, StoreError, StoreFull
+from perdure_operator.stores.sqlite.store import SqliteNamespace
+from tests.server.stage import activity, child, names, timer
 
 
 def owner(stage):
@@ -85,6 +86,29 @@ async def test_a_doubtful_commit_is_settled_by_sending_again(stage, took_effect)
     await serving_again(stage)
     await stage.signal(request_id="s")
     assert (await stage.story()).count("Signaled") == 1
+
+
+async def test_a_full_store_still_serves_reads_and_deletions(stage, monkeypatch):
+    stage.expects_faults = True
+    await stage.begin(timer())
+    await stage.start("spare")
+    commit, is_full = SqliteNamespace.commit, True
+
+    async def commit_if_there_is_room(store, batch):
+        nonlocal is_full
+        if is_full and batch.chunks and not batch.dropped_runs:
+            raise StoreFull("There is no room.")
+        await commit(store, batch)
+        is_full = is_full and not batch.dropped_runs
+
+    monkeypatch.setattr(SqliteNamespace, "commit", commit_if_there_is_room)
+    with pytest.raises(Unavailable, match="no room"):
+        await stage.skip(60)
+    assert await stage.offered("PollWorkflowTaskQueue") is None
+    assert await stage.listed() == ["spare", "w"]
+    await stage.call("DeleteWorkflowExecution", workflow_execution={"workflow_id": "spare"})
+    await stage.skip(5)
+    assert "TimerFired" in names((await stage.task()).history.events)
 
 
 async def test_a_deposed_owner_serves_not_even_a_read(stage):

@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from google.protobuf.duration_pb2 import Duration
 
 from perdure_operator.engine.errors import AlreadyExists, InvalidArgument, NotFound
 from tests.server.stage import QUEUE, TASK, command, continue_as_new, finish, names, payload, payloads, seconds
@@ -49,6 +50,7 @@ BAD_STARTS = {
     "Memo size exceeds limit": {"memo": {"fields": {"m": payload("x" * 2**21)}}},
     "no mapping defined": {"search_attributes": {"indexed_fields": {"Unknown": payload(1)}}},
     "cannot be negative": {"workflow_run_timeout": seconds(-1)},
+    "intervals and maximum attempts": {"retry_policy": {"initial_interval": Duration(seconds=-(2**63))}},
     "BackoffCoefficient": {"retry_policy": {"backoff_coefficient": 0.5}},
     "may not be used together": {"cron_schedule": "@daily", "workflow_start_delay": seconds(1)},
     "expected 5 fields": {"cron_schedule": "* *"},

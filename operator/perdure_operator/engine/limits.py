@@ -41,6 +41,9 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     cached_workflows: int = 10_000
     cached_bytes: int = 64 * MIB
 
+    def page(self, wanted: int) -> int:
+        return min(wanted, self.page_size) if wanted > 0 else self.page_size
+
     def check_name(self, what: str, name: str, *, required: bool = True) -> None:
         if required and not name:
             raise InvalidArgument(f"{what} is not set on the request.")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from google.protobuf.message import DecodeError
 from msgspec import MsgspecError, Struct
 from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.history.v1 import History, HistoryEvent
 
 from perdure_operator.engine.errors import InvalidArgument, NotFound, Unavailable
 from perdure_operator.engine.limits import Limits
@@ -101,7 +101,12 @@ class Cache:
         if run.key not in self._histories:
             self._wanted_histories.append(run)
             raise Miss(run.workflow_id)
-        return [*self._histories[run.key], *run.fresh]
+        run.encode_fresh()
+        return [*self._histories[run.key], *History.FromString(b"".join(run.unsaved)).events]
+
+    def last_event(self, run: Run) -> HistoryEvent:
+        run.encode_fresh()
+        return History.FromString(run.tail[-1]).events[0] if run.tail else self.history(run)[-1]
 
     def add(self, run: Run) -> None:
         workflow = self._used[run.workflow_id]

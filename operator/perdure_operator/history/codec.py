@@ -58,17 +58,21 @@ def decode_run(stored: StoredRun) -> Run:
     return run
 
 
-def encode_events(events: Sequence[HistoryEvent]) -> Iterator[Chunk]:
-    data = History(events=events).SerializeToString()
-    if len(data) <= _CHUNK_BYTES or len(events) == 1:
-        yield Chunk(events[-1].event_id, data)
-        return
-    step = max(1, len(events) * _CHUNK_BYTES // (2 * len(data)))
-    del data
-    for start in range(0, len(events), step):
-        yield from encode_events(events[start : start + step])
+def take_chunks(run: Run) -> Iterator[Chunk]:
+    """The events that the store does not have."""
+    run.encode_fresh()
+    events, run.unsaved = run.unsaved, []
+    first_id, start, size = run.next_event_id - len(events), 0, 0
+    for end, event in enumerate(events, start=1):
+        size += len(event)
+        if size >= _CHUNK_BYTES or end == len(events):
+            yield Chunk(first_id + end - 1, b"".join(events[start:end]))
+            start, size = end, 0
+
+
+def join(chunks: Sequence[Chunk]) -> bytes:
+    return b"".join([chunk.events for chunk in chunks])
 
 
 def decode_events(chunks: Sequence[Chunk]) -> Sequence[HistoryEvent]:
-    # Encodings that are joined parse as one message with all their events.
-    return History.FromString(b"".join([chunk.events for chunk in chunks])).events
+    return History.FromString(join(chunks)).events

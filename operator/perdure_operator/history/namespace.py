@@ -61,6 +61,7 @@ class Namespace:
         self.held: set[Call] = set()
         self.unsaved: dict[int, tuple[Run, set[int]]] = {}
         self.in_hand = ""  # The workflow that is being worked on outside any call, in case of a fault.
+        self.is_frugal = False
         self.tasks: set[asyncio.Task[None]] = set()
         self._watchers: dict[str, dict[Call, Callable[[Run], bool]]] = {}
         self._deleted: dict[int, Run] = {}
@@ -145,6 +146,16 @@ class Namespace:
         task = asyncio.create_task(work)
         self.tasks.add(task)
         task.add_done_callback(forget)
+
+    def be_frugal_until(self, instant: int) -> None:
+        """Wakes no run and gives out no task, because either would add events."""
+
+        def resume() -> None:
+            self.is_frugal, self.waker.next_at = False, 0
+            self.board.stir(self.board.queues.values())
+
+        self.is_frugal, self.waker.next_at = True, NEVER
+        self.agenda.set("frugality", instant, resume)
 
     def remember(self, run: Run, receipt: str) -> None:
         self.context.receipts.append((run, receipt))

@@ -1,12 +1,13 @@
 """History in pages of bounded size, from memory where the events are recent and from the store where they are not."""
 
-from collections.abc import Callable, Sequence
-from itertools import accumulate, takewhile
+from bisect import bisect_left
+from collections.abc import Callable
+from itertools import accumulate
 from typing import TYPE_CHECKING, TypeVar
 
 from google.protobuf.message import DecodeError
 from msgspec import MsgspecError, Struct
-from temporalio.api.history.v1 import History, HistoryEvent
+from temporalio.api.history.v1 import History
 from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryResponse, PollWorkflowTaskQueueResponse
 
 from perdure_operator.engine.errors import InvalidArgument, NotFound, Unavailable
@@ -41,29 +42,31 @@ def read_token(token: bytes, kind: type[T]) -> T:
 
 
 def read(
-    namespace: "Namespace", run: Run, first_id: int, last_id: int, then: Callable[[Sequence[HistoryEvent]], R]
+    namespace: "Namespace", run: Run, first_id: int, last_id: int, into: History, then: Callable[[], R]
 ) -> R | Later:
-    """Gives `then` those events, or as many of the first of them as make a page."""
+    """Puts those events, or as many of the first of them as make a page, into an empty history."""
+    run.encode_fresh()
     tail_id = run.next_event_id - len(run.tail)
     if first_id >= tail_id or first_id > last_id:
         events = run.tail[first_id - tail_id : last_id - tail_id + 1] if first_id <= last_id else []
         if run.history_bytes > PAGE_BYTES:
-            sizes = accumulate(event.ByteSize() for event in events)
-            events = events[: 1 + sum(1 for _ in takewhile(lambda size: size < PAGE_BYTES, sizes))]
-        return then(events)
+            del events[1 + bisect_left(list(accumulate(map(len, events))), PAGE_BYTES) :]
+        into.MergeFromString(b"".join(events))
+        return then()
 
     async def from_store() -> R:
-        return then(await read_stored(namespace, run, first_id, last_id))
+        await read_stored(namespace, run, first_id, last_id, into)
+        return then()
 
     return Later(from_store)
 
 
-async def read_stored(namespace: "Namespace", run: Run, first_id: int, last_id: int) -> Sequence[HistoryEvent]:
-    stored = codec.decode_events(await namespace.store.read_history(run.key, first_id, last_id, PAGE_BYTES))
-    if not stored:
+async def read_stored(namespace: "Namespace", run: Run, first_id: int, last_id: int, into: History) -> None:
+    into.MergeFromString(codec.join(await namespace.store.read_history(run.key, first_id, last_id, PAGE_BYTES)))
+    if not into.events:
         raise NotFound(f"Run {run.run_id} has been deleted.")
-    offset = stored[0].event_id
-    return stored[first_id - offset : last_id - offset + 1]
+    offset = into.events[0].event_id
+    del into.events[last_id - offset + 1 :], into.events[: first_id - offset]
 
 
 def fill(
@@ -73,9 +76,8 @@ def fill(
     last_id = mark.last_id or run.next_event_id - 1
     goes_on = follow and run.is_open
 
-    def finish(events: Sequence[HistoryEvent]) -> Paged:
-        response.history.events.extend(events)
-        mark.next_id += len(events)
+    def finish() -> Paged:
+        mark.next_id += len(response.history.events)
         if mark.next_id <= last_id or goes_on:
             response.next_page_token = codec.encode(mark)
         elif mark.unrecorded is not None:
@@ -83,7 +85,7 @@ def fill(
         return response
 
     response.history.SetInParent()
-    return read(namespace, run, mark.next_id, min(last_id, mark.next_id + size - 1), finish)
+    return read(namespace, run, mark.next_id, min(last_id, mark.next_id + size - 1), response.history, finish)
 
 
 def as_it_stands(run: Run, first_id: int) -> Bookmark:

@@ -8,11 +8,11 @@ from temporalio.api.enums.v1.failed_cause_pb2 import RESOURCE_EXHAUSTED_CAUSE_SY
 
 from perdure_operator.engine.errors import Cancelled, Internal, Refused, ResourceExhausted, Unavailable
 from perdure_operator.engine.limits import MIB, Limits
-from perdure_operator.engine.times import NEVER
+from perdure_operator.engine.times import NEVER, SECOND
 from perdure_operator.history.calls import Call, Errand, Later, Miss, Outcome, Response
 from perdure_operator.history.clock import Alarm, Clock
 from perdure_operator.history.namespace import Host, Namespace
-from perdure_operator.stores.contract import Batch, Fenced, Store, StoreError
+from perdure_operator.stores.contract import Batch, Fenced, Store, StoreError, StoreFull
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +20,7 @@ _MOST_CALLS = 2000  # In one cycle, which bounds a batch and the wait of those i
 _MOST_WAITING = 50_000
 _MOST_WAITING_BYTES = 128 * MIB
 _STALL_SECONDS = 1
+_FRUGALITY = 5 * SECOND
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 5.0
 _SET_ASIDE_SECONDS = 60
@@ -40,6 +41,7 @@ class Partition:
         self._applying: Call | None = None
         self._reads: set[asyncio.Task[None]] = set()
         self._set_aside: set[str] = set()
+        self._frugal_until = 0
         self._stopping = False
         self._work = asyncio.Event()
         self._is_waiting = False
@@ -116,11 +118,13 @@ class Partition:
                     await self._wait(namespace)
                 return
             except StoreError as error:
-                self.trouble = f"Namespace {self.name!r} cannot use its store. {error}"
-                logger.error("%s", self.trouble)
-                if isinstance(
-                    error, Fenced
-                ):  # By a migration, or by a successor, in which case this server soon stops.
+                reason = f"Namespace {self.name!r} cannot use its store. {error}"
+                logger.error("%s", reason)
+                if isinstance(error, StoreFull) and self._make_way_for_deletion():
+                    await self._refuse_everything(reason)
+                    continue
+                self.trouble = reason
+                if isinstance(error, Fenced):  # By a migration, or by a successor, for which this server soon stops.
                     pause = _LONGEST_PAUSE_SECONDS
             except Exception:
                 logger.exception("Namespace %s met a fault, and is reloading.", self.name)
@@ -141,7 +145,15 @@ class Partition:
             raise
         self.trouble = None
         self.opened.set()
+        if self._frugal_until > self.namespace.context.now:
+            self.namespace.be_frugal_until(self._frugal_until)
         return self.namespace
+
+    def _make_way_for_deletion(self) -> bool:
+        """A full store still serves reads and deletions, if no timer or task adds an event to their batch."""
+        now = self._clock.now()
+        was_frugal, self._frugal_until = now < self._frugal_until, now + _FRUGALITY
+        return not was_frugal or any(not isinstance(call, Errand) for call in self._in_cycle)
 
     async def _cycle_as_owner(self, namespace: Namespace) -> None:
         try:

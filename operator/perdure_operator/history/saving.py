@@ -14,12 +14,10 @@ _FEW_PARTS = 16
 
 def save(run: Run, changed: Collection[int], batch: Batch, now: int, *, woken: bool) -> None:
     key, is_new = run.key, not run.transitions
-    has_closed = bool(run.fresh) and not run.is_open
-    if run.fresh:
-        for last_event_id, events in codec.encode_events(run.fresh):
-            run.history_bytes += len(events)
-            batch.chunks.append((key, last_event_id, events))
-        run.fresh = []
+    has_closed = False
+    for last_event_id, events in codec.take_chunks(run):
+        batch.chunks.append((key, last_event_id, events))
+        has_closed = not run.is_open
     run.outcomes.clear()
 
     for part_id in changed:

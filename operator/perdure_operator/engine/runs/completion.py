@@ -47,6 +47,7 @@ def complete(
     discarded = task.speculative and _leaves_no_trace(run, task, request)
     if not discarded:
         workflow_tasks.record(run, task)
+        run.encode_fresh()
         run.tail = []
         event = _completed_event(context, task, request)
         run.record(event)

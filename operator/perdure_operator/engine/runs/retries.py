@@ -6,7 +6,7 @@ from temporalio.api.failure.v1 import Failure, ServerFailureInfo
 
 from perdure_operator.engine.errors import InvalidArgument
 from perdure_operator.engine.limits import Limits
-from perdure_operator.engine.times import LONGEST, SECOND, nanoseconds
+from perdure_operator.engine.times import LONGEST, SECOND, nanoseconds, set_duration
 
 TIMEOUT_NAMES = {
     TimeoutType.TIMEOUT_TYPE_START_TO_CLOSE: "StartToClose",
@@ -23,8 +23,8 @@ def normalize(policy: RetryPolicy) -> None:
     if not initial:
         policy.initial_interval.seconds, initial = 1, SECOND
     if not maximum:
-        maximum = min(100 * initial, LONGEST)
-        policy.maximum_interval.seconds, policy.maximum_interval.nanos = divmod(abs(maximum), SECOND)
+        maximum = min(100 * max(initial, 0), LONGEST)
+        set_duration(policy.maximum_interval, maximum)
     if not policy.backoff_coefficient:
         policy.backoff_coefficient = 2
     if policy.maximum_attempts == 1:  # Nothing else in it will ever be read.

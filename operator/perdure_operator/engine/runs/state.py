@@ -15,6 +15,7 @@ from temporalio.api.history.v1 import HistoryEvent, WorkflowExecutionStartedEven
 from temporalio.api.update.v1 import Outcome, Request
 from temporalio.api.workflow.v1 import PendingActivityInfo, VersioningOverride
 
+from perdure_operator.engine.messages import as_history
 from perdure_operator.engine.times import NEVER
 
 HEADER = 0
@@ -187,8 +188,9 @@ class Run(Header):
     buffer: dict[int, Buffered] = {}
     sources: dict[int, HistoryEvent] = {}
 
-    tail: list[HistoryEvent] = []  # The latest events, so that most tasks need no read.
-    fresh: list[HistoryEvent] = []
+    fresh: list[HistoryEvent] = []  # Which may still be filled in. Then each is encoded, once, for the two lists below.
+    unsaved: list[bytes] = []
+    tail: list[bytes] = []  # The latest events, so that most tasks need no read.
     touched: set[int] = set()
     outcomes: dict[str, Outcome] = {}  # Of the updates that have just ended.
 
@@ -208,10 +210,16 @@ class Run(Header):
     def record(self, event: HistoryEvent) -> int:
         event.event_id = event_id = self.next_event_id
         self.next_event_id = event_id + 1
-        self.tail.append(event)
         self.fresh.append(event)
         self.touched.add(HEADER)
         return event_id
+
+    def encode_fresh(self) -> None:
+        if self.fresh:
+            encoded, self.fresh = [as_history(event) for event in self.fresh], []
+            self.unsaved += encoded
+            self.tail += encoded
+            self.history_bytes += sum(map(len, encoded))
 
     def serial(self) -> int:
         self.last_serial -= 1

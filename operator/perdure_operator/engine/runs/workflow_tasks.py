@@ -69,7 +69,8 @@ def start(run: Run, context: Context, task: WorkflowTask, worker: str) -> None:
     started = event.workflow_task_started_event_attributes
     started.scheduled_event_id = task.scheduled_id
     started.identity = task.worker = worker
-    started.history_size_bytes = size = run.history_bytes + sum([fresh.ByteSize() for fresh in run.fresh])
+    run.encode_fresh()
+    started.history_size_bytes = size = run.history_bytes
     if reasons := _reasons_to_continue_as_new(run, context, size):
         started.suggest_continue_as_new = True
         started.suggest_continue_as_new_reasons.extend(reasons)

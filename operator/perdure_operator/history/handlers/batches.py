@@ -50,8 +50,7 @@ def list_all(namespace: Namespace, request: api.ListBatchOperationsRequest, call
     jobs = {(job.progress.started_at, job_id): job for job_id, job in namespace.batches.by_id.items()}
     after = pages.read_token(request.next_page_token, tuple[int, str]) if request.next_page_token else None
     places = sorted((place for place in jobs if after is None or place < after), reverse=True)
-    largest = namespace.context.limits.page_size
-    size = min(request.page_size, largest) if request.page_size > 0 else largest
+    size = namespace.context.limits.page(request.page_size)
     return api.ListBatchOperationsResponse(
         operation_info=[batches.summary(jobs[place].order, jobs[place].progress) for place in places[:size]],
         next_page_token=codec.encode(places[size - 1]) if len(places) > size else b"",

@@ -75,8 +75,7 @@ def _page(namespace: Namespace, condition: Condition | None, size: int, token: b
     after = pages.read_token(token, Position) if token else None
     if after and not all(0 <= number <= NEVER for number in after):
         raise InvalidArgument("The page token is not one that this server gave out.")
-    largest = namespace.context.limits.page_size
-    size = min(size, largest) if size > 0 else largest
+    size = namespace.context.limits.page(size)
 
     async def read() -> api.ListWorkflowExecutionsResponse:
         found = await namespace.store.list_runs(condition, after, size + 1, [LABELS, HEADER])

@@ -62,7 +62,8 @@ def history_in_reverse(
         start = first_id
         # A read is bounded from its start, so large events make the page begin later.
         while start <= last_id and not (events and events[-1].event_id == last_id):
-            events = await pages.read_stored(namespace, run, start, last_id)
+            await pages.read_stored(namespace, run, start, last_id, page := History())
+            events = page.events
             start += len(events)
         response = api.GetWorkflowExecutionHistoryReverseResponse(history=History(events=reversed(events)))
         if events and events[0].event_id > 1:

@@ -73,8 +73,7 @@ def delete(namespace: Namespace, request: api.DeleteScheduleRequest, call: Call)
 def list_all(namespace: Namespace, request: api.ListSchedulesRequest, call: Call) -> Outcome:
     matches = matcher(request.query, namespace.settings.search_attributes)
     after = pages.read_token(request.next_page_token, str) if request.next_page_token else ""
-    largest, now = namespace.context.limits.page_size, namespace.context.now
-    size = min(request.maximum_page_size, largest) if request.maximum_page_size > 0 else largest
+    size, now = namespace.context.limits.page(request.maximum_page_size), namespace.context.now
     schedules = _snapshots(namespace, after)
 
     async def read() -> api.ListSchedulesResponse:

@@ -1,13 +1,13 @@
 """The calls that send an update, and wait for how far it has come."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from google.protobuf.message import Message
 from google.rpc import code_pb2
 from temporalio.api.enums.v1 import UpdateWorkflowExecutionLifecycleStage as Stage
 from temporalio.api.errordetails.v1 import MultiOperationExecutionFailure
 from temporalio.api.failure.v1 import MultiOperationExecutionAborted
-from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.history.v1 import History
 from temporalio.api.update import v1 as messages
 from temporalio.api.workflowservice import v1 as api
 
@@ -162,8 +162,10 @@ def _follow(
     def response(stage: Stage.ValueType, outcome: messages.Outcome | None = None) -> Message:
         return wrap(api.UpdateWorkflowExecutionResponse(update_ref=ref, stage=stage, outcome=outcome))
 
-    def from_event(events: Sequence[HistoryEvent]) -> Message:
-        return response(_COMPLETED, events[0].workflow_execution_update_completed_event_attributes.outcome)
+    record = History()
+
+    def from_record() -> Message:
+        return response(_COMPLETED, record.events[0].workflow_execution_update_completed_event_attributes.outcome)
 
     first_look = call.handler
 
@@ -180,7 +182,7 @@ def _follow(
     if (known := run.updates.get(update_id)) is None:
         return wrap_refusal(NotFound("workflow update was aborted by closing workflow"))
     if known.completed_id:
-        return pages.read(namespace, run, known.completed_id, known.completed_id, from_event)
+        return pages.read(namespace, run, known.completed_id, known.completed_id, record, from_record)
     if not run.is_open:
         return response(_COMPLETED, updates.outcome_when_closed())
     stage = _ACCEPTED if known.accepted_id else _ADMITTED

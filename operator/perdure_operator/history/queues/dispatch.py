@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def dispatch(namespace: "Namespace", queue: Queue) -> bool:
     """Says whether it is done. If not, a task's run must be loaded first."""
     done = namespace.queries.dispatch(queue) if queue.queries else True
-    lanes = [lane for lane in queue.lanes.values() if lane.front]
+    lanes = [lane for lane in queue.lanes.values() if lane.front and not namespace.is_frugal]
     while lanes:
         lane = lanes[0] if len(lanes) == 1 else min(lanes, key=_urgency)
         pool = pool_for(namespace, queue, lane.key)

@@ -137,7 +137,7 @@ class Runner:
             self._save(OUTCOME, schedule.outcome)
 
     def _outcome(self, run: Run) -> Outcome:
-        last = (run.tail or self._namespace.runs.history(run))[-1]
+        last = self._namespace.runs.last_event(run)
         timed_out = last.HasField("workflow_execution_timed_out_event_attributes")
         failure = _TIMED_OUT if timed_out else last.workflow_execution_failed_event_attributes.failure
         result = last.workflow_execution_completed_event_attributes.result
