@@ -51,6 +51,7 @@ class _Call(asyncio.Future[ResponseT]):
     message: frames.Call
     response_type: type[ResponseT]
     failures = 0
+    last_failure = ""
     first_failed_at: float | None = None
 
     def cancel(self, msg: object = None) -> bool:
@@ -227,6 +228,8 @@ class Connection:
     def _time_out(self, call_id: int) -> None:
         if call := self._abandon(call_id):
             text = f"{call.message.method} got no answer from {self.url} in time."
+            if call.last_failure:
+                text += f" It was being retried after: {call.last_failure}"
             call.set_exception(RPCError(text, RPCStatusCode.DEADLINE_EXCEEDED, b""))
 
     async def _keep_connected(self) -> None:
@@ -320,6 +323,7 @@ class Connection:
         """Fails the call unless the error is a passing one and our patience lasts."""
         now = self.loop.time()
         call.failures += 1
+        call.last_failure = error.message
         call.first_failed_at = call.first_failed_at or now
         if now < call.first_failed_at + PATIENCE_SECONDS.get(error.status, 0):
             return True

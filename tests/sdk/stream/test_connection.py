@@ -141,6 +141,13 @@ async def test_a_call_times_out(puppet, connection):
     assert (await puppet.frames.get())[0].timeout_ms == 10
 
 
+async def test_a_timeout_says_why_the_call_was_being_retried(puppet, connection):
+    call = ask(connection, timeout=0.3)
+    await puppet.refuse(*await puppet.frames.get(), RPCStatusCode.RESOURCE_EXHAUSTED)
+    with pytest.raises(RPCError, match=r"in time\. It was being retried after: No\."):
+        await call
+
+
 async def test_closing_fails_open_calls_and_a_later_call_connects_again(puppet, connection):
     call = ask(connection)
     await puppet.frames.get()
