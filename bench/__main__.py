@@ -18,20 +18,19 @@ from bench.systems import SYSTEMS, started
 
 DOCS = ROOT / "docs/performance.md"
 TABLES = list(dict.fromkeys(benchmark.table for benchmark in BENCHMARKS.values()))
-DEFAULT_SYSTEMS = ["temporal", "official", "sqlite"]
+DEFAULT_SYSTEMS = ["temporal", "official", "sqlite", "postgresql"]
 BENCHMARK_SECONDS = 300
 
 
 async def take_turn(system: str, names: Sequence[str], tables: Mapping[str, Table]) -> None:
-    async with started(SYSTEMS[system]) as site:
-        with site.queue() as queue:
-            await asyncio.wait_for(place_order(queue), 60)
-            for name in names:
-                benchmark, started_at = BENCHMARKS[name], time.perf_counter()
-                async with asyncio.timeout(BENCHMARK_SECONDS):
-                    async for metric, value in benchmark.measure(site, queue):
-                        tables[benchmark.table].add(metric, system, value)
-                click.echo(f"  {name} on {system} took {time.perf_counter() - started_at:.0f} s", err=True)
+    async with started(SYSTEMS[system]) as site, site.queue() as queue:
+        await asyncio.wait_for(place_order(queue), 60)
+        for name in names:
+            benchmark, started_at = BENCHMARKS[name], time.perf_counter()
+            async with asyncio.timeout(BENCHMARK_SECONDS):
+                async for metric, value in benchmark.measure(site, queue):
+                    tables[benchmark.table].add(metric, system, value)
+            click.echo(f"  {name} on {system} took {time.perf_counter() - started_at:.0f} s", err=True)
 
 
 @click.command()

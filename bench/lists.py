@@ -44,6 +44,8 @@ async def lists(site: Site, queue: Queue) -> Samples:
             "List by type and status": partial(first_page, OPEN_OF_ONE_TYPE, total // 10),
             "Count by type and status": partial(count, OPEN_OF_ONE_TYPE, total // 10),
         }
+        for call in calls.values():
+            await call()  # Warms the server's page cache.
         for name, call in list(calls.items()) * 3:
             yield Metric(f"{name}, {total:,} runs", "ms"), await median_ms(call, seconds=0.3)
 

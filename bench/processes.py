@@ -1,12 +1,13 @@
 """Programs that end with the block that started them, and what they cost while they run."""
 
+import asyncio
 import shutil
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -26,12 +27,35 @@ class Program:
     def wait_until(self, is_ready: Callable[[], bool]) -> float:
         """Returns the seconds from the program's start until it was ready."""
         while not is_ready():
-            if self.process.poll() is not None:
-                raise RuntimeError(f"{self.process.args!r} ended with status {self.process.returncode}.")
+            self.check_alive()
             if time.perf_counter() - self.started_at > PATIENCE_SECONDS:
                 raise TimeoutError(f"{self.process.args!r} was not ready after {PATIENCE_SECONDS} s.")
             time.sleep(0.02)
         return time.perf_counter() - self.started_at
+
+    def check_alive(self) -> None:
+        if self.process.poll() is not None:
+            raise RuntimeError(f"{self.process.args!r} ended with status {self.process.returncode}.")
+
+    @asynccontextmanager
+    async def watched(self) -> AsyncIterator[None]:
+        """Fails the block if the program ends. A client would wait for ever, since a run outlives its processes."""
+
+        async def watch() -> None:
+            while self.process.poll() is None:
+                await asyncio.sleep(0.5)
+            alarm.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as alarm:
+                watcher = asyncio.create_task(watch())
+                try:
+                    yield
+                finally:
+                    watcher.cancel()
+        except TimeoutError:
+            self.check_alive()
+            raise
 
     def output(self) -> str:
         return Path(self.log.name).read_text(errors="replace")

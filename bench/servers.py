@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 from pathlib import Path
 
-from bench.processes import find_program, free_ports, memory_bytes, running
+from bench.processes import Program, find_program, free_ports, memory_bytes, running
 
 PERDURE = Path(sys.executable).with_name("perdure")
 UNLIMITED = 1_000_000
@@ -42,6 +42,7 @@ TEMPORAL_SETTINGS = {
 
 @dataclass(frozen=True)
 class Server:
+    program: Program
     grpc_address: str
     http_url: str
     pids: list[int]
@@ -135,7 +136,7 @@ def _serving(
         ready_seconds = program.wait_until(lambda: _answers(http_port, ready_path))
         pids = [program.process.pid]
         addresses = f"127.0.0.1:{grpc_port}", f"http://127.0.0.1:{http_port}"
-        yield Server(*addresses, pids, ready_seconds, memory_bytes(pids), stored_bytes)
+        yield Server(program, *addresses, pids, ready_seconds, memory_bytes(pids), stored_bytes)
 
 
 def _answers(port: int, path: str) -> bool:

@@ -63,21 +63,29 @@ class Site:
         return os.environ | {"BENCH_SDK": self.system.sdk}
 
     @contextmanager
-    def queue(self, **worker_options: object) -> Iterator[Queue]:
+    def unwatched_queue(self, **worker_options: object) -> Iterator[Queue]:
         name = uuid.uuid4().hex[:8]
         command = [sys.executable, "-m", "bench.worker", self.address, name, json.dumps(worker_options)]
         with running(command, env=self.environment) as worker:
             yield Queue(name, worker, self.client)
 
+    @asynccontextmanager
+    async def queue(self, **worker_options: object) -> AsyncIterator[Queue]:
+        with self.unwatched_queue(**worker_options) as queue:
+            async with queue.worker.watched():
+                yield queue
+
 
 @asynccontextmanager
 async def started(system: System) -> AsyncIterator[Site]:
     with system.start_server() as server:
-        if system.sdk == "temporalio":
-            yield Site(system, server, server.grpc_address, await temporalio.client.Client.connect(server.grpc_address))
-        else:
-            async with stream_client(server) as client:
-                yield Site(system, server, server.http_url, client)
+        async with server.program.watched():
+            if system.sdk == "temporalio":
+                client = await temporalio.client.Client.connect(server.grpc_address)
+                yield Site(system, server, server.grpc_address, client)
+            else:
+                async with stream_client(server) as ours:
+                    yield Site(system, server, server.http_url, ours)
 
 
 @asynccontextmanager

@@ -13,7 +13,7 @@ from bench.processes import ROOT, cpu_seconds, memory_bytes
 from bench.systems import Queue, Site
 
 REPEATS = 5
-CACHED_RUNS = 1000
+CACHED_RUNS = 500
 
 
 async def replay(site: Site, queue: Queue) -> Samples:
@@ -27,7 +27,7 @@ async def cache(site: Site, _: Queue) -> Samples:
     """In a new worker, whose heap has no room left over from other work. The first batch only warms it up."""
     batches = 4
     handles: list[Any] = []
-    with site.queue(max_cached_workflows=2 * batches * CACHED_RUNS) as queue:
+    async with site.queue(max_cached_workflows=2 * batches * CACHED_RUNS) as queue:
 
         async def put_to_sleep(_: int) -> None:
             handles.append(handle := await queue.start("Sleeper"))
@@ -48,7 +48,7 @@ async def cache(site: Site, _: Queue) -> Samples:
 
 async def start(site: Site, _: Queue) -> Samples:
     for _repeat in range(REPEATS):
-        with site.queue() as queue:
+        async with site.queue() as queue:
             check(await queue.execute("Child", 3), 9)
             seconds = time.perf_counter() - queue.worker.started_at
         yield Metric("From a worker's start to its first result", "s"), seconds
@@ -62,8 +62,8 @@ async def guard(site: Site, _: Queue) -> Samples:
         await place_orders(site, queue, range(1000))
         return cpu_seconds([queue.worker.process.pid]) - before
 
-    with site.queue() as guarded, site.queue(determinism_guard=False) as unguarded:
+    async with site.queue() as guarded, site.queue(determinism_guard=False) as unguarded:
         await asyncio.gather(place_order(guarded), place_order(unguarded))
-        for _turn in range(3 * REPEATS):
-            ratio = await worker_seconds(guarded) / await worker_seconds(unguarded)
-            yield Metric("Worker CPU per order, with the guard over without", "", better=None), ratio
+        ratios = [await worker_seconds(guarded) / await worker_seconds(unguarded) for _turn in range(2 * REPEATS)]
+    for ratio in ratios:
+        yield Metric("Worker CPU per order, with the guard over without", "", better=None), ratio

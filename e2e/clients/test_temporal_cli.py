@@ -46,7 +46,7 @@ class Cli:
 @pytest.fixture(scope="module")
 def cli():
     system = SYSTEMS["sqlite"]
-    with system.start_server() as server, Site(system, server, server.http_url, client=None).queue() as queue:
+    with system.start_server() as server, Site(system, server, server.http_url, client=None).unwatched_queue() as queue:
         yield Cli(server.grpc_address, queue.name)
 
 
