@@ -14,6 +14,25 @@ IGNORED = {
     "WorkflowTaskStarted.history_size_bytes": "Counts the bytes of ids and times, in the server's own encoding.",
 }
 
+# Fields that Perdure leaves out on purpose. Where it has one, the value is compared.
+OMITTED = {
+    "*namespace_id": "Events name a namespace by its name alone.",
+    "*TaskStarted.request_id": "Matches up the calls between two of Temporal's services.",
+    "*TaskStarted.worker_version.*": "Belongs to the deprecated build ids.",
+    "WorkflowExecutionStarted.prev_auto_reset_points.*": "Belongs to the deprecated build ids.",
+}
+
+# Fields that Perdure fills in where Temporal does not. Where Temporal has one, the value is compared.
+ADDED = {
+    "*Failed.workflow_task_completed_event_id": "The task that issued the command.",
+    "WorkflowExecutionCancelRequested.cause": "Names a parent's close policy.",
+    "WorkflowExecutionContinuedAsNew.initiator": "Says that the workflow asked for it.",
+    "WorkflowExecutionSignaled.request_id": "What a repeated signal is known by.",
+    "WorkflowExecutionStarted.identity": "A retry keeps who started the run,",
+    "WorkflowExecutionStarted.user_metadata.*": "and its summary.",
+    "WorkflowTaskFailed.failure.source": "A reset's failure comes from the server.",
+}
+
 # Text that is replaced wherever it occurs. A run id becomes the run's name, so what it points to is still compared,
 # and of a timestamp only the presence is.
 MASKED = {
@@ -51,8 +70,13 @@ def differences(expected, actual):
                 yield f"{wanted[0]}/{found[0]}", f"{run} event {event_id}, after {before}: expected/got"
                 break
             for path in wanted[1] | found[1]:
-                if wanted[1].get(path) != found[1].get(path):
-                    yield path, f"{run} event {event_id}: expected {wanted[1].get(path)!r}, got {found[1].get(path)!r}"
+                theirs, ours = wanted[1].get(path), found[1].get(path)
+                if theirs != ours and not _matches(path, OMITTED if ours is None else ADDED if theirs is None else {}):
+                    yield path, f"{run} event {event_id}: expected {theirs!r}, got {ours!r}"
+
+
+def _matches(path, patterns):
+    return any(fnmatchcase(path, pattern) for pattern in patterns)
 
 
 def _describe(transcript):
@@ -72,7 +96,7 @@ def _describe_event(event, names):
     fields = {}
     for path, value in _flatten(kind, event):
         path = path.replace(f".{event.WhichOneof('attributes')}", "")
-        if not any(fnmatchcase(path, pattern) for pattern in IGNORED):
+        if not _matches(path, IGNORED):
             fields[path] = _mask(value, names) if isinstance(value, str) else value
     return kind, fields
 

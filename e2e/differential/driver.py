@@ -9,7 +9,8 @@ from datetime import timedelta
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType, IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest, ResetWorkflowExecutionRequest
 from temporalio.client import (
     Client,
     WithStartWorkflowOperation,
@@ -92,6 +93,7 @@ class Driver:
 
     async def run(self, how, program):
         async with self.tasks:
+            await self.wait_for_worker()
             handle = await self.start(how, program)
             self.first_runs.insert(0, handle.first_execution_run_id)
             await self.wait_for_end(self.name)
@@ -99,6 +101,12 @@ class Driver:
                 await self.finish_orphan(orphan, policy)
             for update in self.hanging_updates:
                 await self.record(update.workflow_id, update.result())
+
+    async def wait_for_worker(self):
+        """An eager run could otherwise outrun the first polls, and Temporal gives up a sticky queue that has none."""
+        request = DescribeTaskQueueRequest(namespace=self.client.namespace, task_queue=TaskQueue(name=self.task_queue))
+        while not (await self.client.workflow_service.describe_task_queue(request)).pollers:
+            await asyncio.sleep(0.05)
 
     async def start(self, how, program):
         options = {"id": self.name, "task_queue": self.task_queue, "task_timeout": TASK_TIMEOUT}

@@ -36,6 +36,9 @@ class Writer(Random):
     def program(self, depth, is_child):
         length = self.randint(0, 3) if depth else self.randint(2, 7)
         steps = [self.pick(self.steps(depth, is_child)) for _ in range(length)]
+        # After a reset, Temporal applies no close policy to the children that were started before it. Perdure does.
+        first_orphan = [*(step.kind for step in steps), "orphan"].index("orphan")
+        steps[first_orphan:] = [step for step in steps[first_orphan:] if step.kind != "reset"]
         return Program([*steps, self.pick(self.endings(depth, is_child))], attempts=self.choice([0, 0, 2]))
 
     def pick(self, menu):
