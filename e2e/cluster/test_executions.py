@@ -32,13 +32,13 @@ def test_the_status_tells_how_each_workflow_ended(namespace):
     namespace.apply(
         code(),
         deployment(),
-        execution("echo", "Echo", value),
         execution("long", "Echo", "é" * 5000),
         execution("chain", "Countdown", 3),
         execution("declined", "Charge", 1),
         execution("late", "Nap", 3600, timeouts={"execution": "1s"}),
         execution("fleeting", "Echo", 1, ttlAfterFinished="1s"),
     )
+    namespace.kubectl("create", "-f", "-", stdin=json.dumps(execution("echo", "Echo", value)))  # `apply` drops nulls.
     assert json.loads(namespace.status("wfe/echo", phase="Completed")["result"]) == value
     result = namespace.status("wfe/long", phase="Completed")["result"]
     assert 4090 <= len(result.encode()) <= 4096

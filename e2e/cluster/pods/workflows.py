@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from datetime import timedelta
+from typing import Any
 
 from perdure import activity, workflow
 from perdure.common import RetryPolicy
@@ -25,7 +26,7 @@ async def charge() -> None:
 @workflow.defn
 class Echo:
     @workflow.run
-    async def run(self, value: object) -> object:
+    async def run(self, value: Any) -> Any:
         return value
 
 

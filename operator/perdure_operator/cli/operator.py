@@ -24,6 +24,7 @@ from perdure_operator.stores.contract import StoreError
 def operator(namespace: str, service_host: str, store: str, limits: Limits) -> None:
     """Serve a Kubernetes cluster. The Helm chart runs this."""
     try:
+        from perdure_operator.api.server import CannotListen
         from perdure_operator.controllers.kube.client import KubeError
         from perdure_operator.controllers.kube.lease import LeaseLost
         from perdure_operator.controllers.replica import Settings, operate
@@ -32,5 +33,5 @@ def operator(namespace: str, service_host: str, store: str, limits: Limits) -> N
 
     try:
         run(partial(operate, Settings(namespace, service_host, store, limits)))
-    except (KubeError, LeaseLost, StoreError) as error:
+    except (CannotListen, KubeError, LeaseLost, StoreError) as error:
         raise click.ClickException(str(error)) from error

@@ -31,6 +31,7 @@ class Reconciler(Generic[KeyT]):
         self._tasks: dict[KeyT, asyncio.Task[None]] = {}
         self._alarms: dict[KeyT, asyncio.TimerHandle] = {}
         self._retry_seconds: dict[KeyT, float] = {}
+        self._complaints: dict[KeyT, str] = {}  # So that a lasting refusal is logged once.
         self._is_closed = False
 
     def wake(self, key: KeyT) -> None:
@@ -55,10 +56,12 @@ class Reconciler(Generic[KeyT]):
 
     async def _attempt(self, key: KeyT) -> float | None:
         retry_seconds = self._retry_seconds.pop(key, FIRST_RETRY_SECONDS)
+        complaint = self._complaints.pop(key, None)
         try:
             return await self._run(key)
         except (KubeError, RPCError) as error:
-            is_routine = isinstance(error, KubeError) and error.is_outdated
+            is_routine = str(error) == complaint or (isinstance(error, KubeError) and error.is_outdated)
+            self._complaints[key] = str(error)
             logger.log(logging.DEBUG if is_routine else logging.WARNING, "%s %s: %s", self._name, key, error)
         except Exception:
             logger.exception("%s %s failed", self._name, key)

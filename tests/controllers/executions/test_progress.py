@@ -102,11 +102,9 @@ def test_a_failure_cannot_steer_a_terminal():
     assert status_of([failed]).failure == r"a\n\x1b[2J: Declined: card 4242"
 
 
-def test_recent_history_names_each_step_and_is_bounded():
-    marker = {
-        "marker_name": "core_local_activity",
-        "details": {"data": {"payloads": [json_payload({"activity_type": "end"})]}},
-    }
+@pytest.mark.parametrize(("name", "detail"), [("core_local_activity", "data"), ("perdure.local_activity.v1", "note")])
+def test_recent_history_names_each_step_and_is_bounded(name, detail):
+    marker = {"marker_name": name, "details": {detail: {"payloads": [json_payload({"activity_type": "end"})]}}}
     done = ("activity_task_completed", {"scheduled_event_id": 1})
     steps = status_of(
         [DEBIT, *[TIMER] * 50, done, ("workflow_task_scheduled", {}), ("marker_recorded", marker)]

@@ -13,7 +13,7 @@ from perdure_operator.controllers.calls import IDENTITY, unless_missing
 from perdure_operator.controllers.controller import Context, Controller
 from perdure_operator.controllers.executions.following import Follower, describe
 from perdure_operator.controllers.executions.launching import record, recorded_run, start, started_run
-from perdure_operator.controllers.executions.mirrors import ORPHAN, Mirrors, is_mirror, mirror_cause
+from perdure_operator.controllers.executions.mirrors import ORPHAN, Mirrors, is_mirror, mirror_cause, mirror_name
 from perdure_operator.controllers.executions.progress import Progress, history_gone, progress
 from perdure_operator.controllers.kube.client import CRD, NAMESPACE, Body, Key
 from perdure_operator.controllers.queues import resolve_queue
@@ -82,6 +82,8 @@ class ExecutionController(Controller[WorkflowExecution]):
                 return started
             first_run_id = started
         await self._record(resource, first_run_id)
+        if self.cache.get(Key(namespace, mirror_name(resource.workflow_id))):
+            self.wake_namespace(namespace)  # The run was an orphan until now.
         return first_run_id
 
     async def _mirrored_run(self, resource: WorkflowExecution) -> str | Progress:

@@ -11,6 +11,8 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 
+from perdure.workflow.runtime import markers
+
 RECENT_STEPS = 20
 _NAME_BYTES = 200
 
@@ -134,10 +136,10 @@ class _LocalActivity(msgspec.Struct):
 
 
 def _marker_subject(event: HistoryEvent) -> str:
-    """SDKs record a local activity as a marker, with its name inside."""
+    """SDKs record a local activity as a marker, with its name inside. The official ones' detail is `data`."""
     marker = event.marker_recorded_event_attributes
     try:
-        data = result_text(marker.details.get("data", Payloads()))
+        data = result_text(marker.details.get(markers.NOTE) or marker.details.get("data", Payloads()))
         return f"{msgspec.json.decode(data, type=_LocalActivity).activity_type} (local activity)"
     except msgspec.DecodeError:
         return marker.marker_name
