@@ -56,10 +56,16 @@ class Postgresql:
     def crash(self):
         self._run("pg_ctl", "stop", "--pgdata=data", "--mode=immediate")
 
+    def fail_writes(self):
+        """As on a full disk, until the server is started again."""
+        for process in (postmaster := self._postmaster(), *postmaster.children()):
+            with suppress(subprocess.CalledProcessError):  # The first failed write ends them all.
+                self._run("prlimit", f"--pid={process.pid}", "--fsize=0")
+
     @contextmanager
     def frozen(self):
         """Connections stay open, and nothing answers on them."""
-        postmaster = psutil.Process(int((self.folder / "data/postmaster.pid").read_text().split()[0]))
+        postmaster = self._postmaster()
         postmaster.suspend()
         children = postmaster.children()
         try:
@@ -78,6 +84,9 @@ class Postgresql:
             await connection.execute(f"CREATE ROLE {name} LOGIN")
             await connection.execute(f"CREATE DATABASE {name} OWNER {name} {options}")
         return f"postgresql://{name}@127.0.0.1:{self.port}/{name}"
+
+    def _postmaster(self):
+        return psutil.Process(int((self.folder / "data/postmaster.pid").read_text().split()[0]))
 
     def _run(self, program, *arguments):
         command = [find_program(program), *arguments]
