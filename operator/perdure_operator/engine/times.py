@@ -16,7 +16,7 @@ LONGEST = 100 * 365 * DAY
 
 def nanoseconds(duration: Duration) -> int:
     value = duration.seconds * SECOND + duration.nanos
-    return min(LONGEST, value)
+    return value if -LONGEST < value < LONGEST else LONGEST if value > 0 else -LONGEST
 
 
 def as_duration(value: int) -> Duration:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 
 from temporalio.api.enums.v1.failed_cause_pb2 import RESOURCE_EXHAUSTED_CAUSE_SYSTEM_OVERLOADED
@@ -17,6 +18,7 @@ from perdure_operator.stores.contract import Batch, Fenced, Store, StoreError, S
 logger = logging.getLogger(__name__)
 
 _MOST_CALLS = 2000  # In one cycle, which bounds a batch and the wait of those in it.
+_FEWEST_CALLS = 48
 _MOST_WAITING = 50_000
 _MOST_WAITING_BYTES = 128 * MIB
 _STALL_SECONDS = 1
@@ -41,6 +43,7 @@ class Partition:
         self._applying: Call | None = None
         self._reads: set[asyncio.Task[None]] = set()
         self._set_aside: set[str] = set()
+        self._cycle_size = min(_FEWEST_CALLS, _MOST_CALLS)
         self._frugal_until = 0
         self._stopping = False
         self._work = asyncio.Event()
@@ -167,15 +170,15 @@ class Partition:
 
     async def _cycle(self, namespace: Namespace) -> None:
         self._work.clear()
-        began = asyncio.get_running_loop().time()
+        began = time.monotonic()
         context, runs = namespace.context, namespace.runs
         context.advance(self._clock.now())
         if namespace.board.runs_low:
             await namespace.board.refill(namespace.store)
         if namespace.waker.next_at <= context.now:
             await namespace.waker.gather()
-        self._in_cycle, self._inbox = self._inbox[:_MOST_CALLS], self._inbox[_MOST_CALLS:]
-        self._waiting_bytes = sum(call.size for call in self._inbox)
+        self._in_cycle, self._inbox = self._inbox[: self._cycle_size], self._inbox[self._cycle_size :]
+        self._waiting_bytes = self._waiting_bytes - sum([call.size for call in self._in_cycle]) if self._inbox else 0
         calls = [*map(Errand, namespace.agenda.take_due(context.now)), *self._in_cycle]
         while True:
             calls, namespace.ready = namespace.ready + calls, []
@@ -192,15 +195,23 @@ class Partition:
 
         withdrawn, self._withdrawn = self._withdrawn, []
         namespace.responses += [(call, Cancelled("The offer was withdrawn.")) for call in withdrawn]
-        batch = namespace.seal()
+        batch, decided = namespace.seal(), time.monotonic()
         if namespace.responses or not batch.is_empty():
             await namespace.store.commit(batch)
+        ended = time.monotonic()
+        if len(self._in_cycle) >= self._cycle_size:
+            self._resize_cycle(deciding=decided - began, committing=ended - decided)
         responses, namespace.responses, self._in_cycle = namespace.responses, [], []
         runs.trim()
         for call, outcome in responses:
             self._send(call, outcome)
-        if asyncio.get_running_loop().time() - began > _STALL_SECONDS:
+        if ended - began > _STALL_SECONDS:
             context.listening_since = self._clock.now()
+
+    def _resize_cycle(self, deciding: float, committing: float) -> None:
+        """Small cycles let workers run while the server does. A store whose commits are dear needs large ones."""
+        size = self._cycle_size * 2 if committing > deciding else self._cycle_size * 7 // 8
+        self._cycle_size = min(max(size, _FEWEST_CALLS), _MOST_CALLS)
 
     def _apply(self, namespace: Namespace, call: Call) -> bool:
         self._applying = call
