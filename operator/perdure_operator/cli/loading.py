@@ -11,10 +11,12 @@ import temporalio.converter
 
 from perdure.converter import DataConverter
 from perdure.worker import Interceptor
+from perdure.workflow.runtime import guard
 
 
 def load_module(name: str) -> ModuleType:
     """Looks in the current folder first, as `python -m` does. An error inside the module keeps its traceback."""
+    guard.install()  # First, so that it also sees references that the module stores, as in `default_factory=time.time`.
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, here)
     dotted = ".".join(Path(name.removesuffix(".py")).parts)

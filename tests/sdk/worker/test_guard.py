@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 import uuid
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -83,6 +84,11 @@ class Innocent:
         import colorsys
 
         logging.getLogger(__name__).warning("A record has a time")
+        try:
+            for _ in int("A traceback of a line that does not parse alone"):
+                pass
+        except ValueError:
+            traceback.format_exc()
         with workflow.unsafe.sandbox_unrestricted():
             time.time()
         return [

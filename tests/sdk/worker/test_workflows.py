@@ -9,6 +9,7 @@ from typing import Protocol
 
 import pytest
 from temporalio.api.common.v1 import Payload
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from perdure import activity, workflow
 from perdure.client import WorkflowFailureError, WorkflowUpdateFailedError
@@ -155,6 +156,57 @@ class Countdown:
 @both_caches
 async def test_a_child_continues_as_new_and_keeps_its_memo(stage, cached):
     assert await stage.run(Countdown, 3, [], max_cached_workflows=cached) == [3, 2, 1]
+
+
+@workflow.defn
+class Ledger:
+    def __init__(self) -> None:
+        self.entries = []
+
+    @workflow.run
+    async def run(self, count: int) -> list[str]:
+        first = await workflow.execute_activity(echo, str(workflow.uuid4()), **MINUTE)
+        await workflow.wait_condition(lambda: len(self.entries) == count)
+        return [first, *self.entries, str(workflow.uuid4())]
+
+    @workflow.signal
+    def enter(self, entry: str) -> None:
+        self.entries.append(entry)
+
+    @workflow.query
+    def count(self) -> int:
+        return len(self.entries)
+
+
+async def test_runs_that_evict_each_other_fetch_their_long_histories(stage):
+    entries = [str(number) for number in range(1200)]
+    async with stage.worker(Ledger, max_cached_workflows=1):
+        handles = [await stage.start(Ledger, len(entries)) for _ in range(2)]
+        for start in range(0, len(entries), 400):
+            for handle in handles:
+                await asyncio.gather(*(handle.signal(Ledger.enter, entry) for entry in entries[start : start + 400]))
+                assert await handle.query(Ledger.count) == start + 400
+        for handle in handles:
+            assert (await handle.result())[1:-1] == entries
+            assert await count_events(handle, "workflow_task_failed") == 0
+
+
+async def test_a_reset_run_keeps_its_past_and_draws_new_lots(stage):
+    first, last = await stage.run(Ledger, 0)
+    events = (await stage.handle.fetch_history()).events
+    request = ResetWorkflowExecutionRequest(
+        namespace="default",
+        workflow_execution={"workflow_id": stage.handle.id},
+        workflow_task_finish_event_id=events[-2].event_id,
+        request_id="reset",
+    )
+    await stage.client.workflow_service.reset_workflow_execution(request)
+    async with stage.worker(Ledger):
+        handle = stage.client.get_workflow_handle(stage.handle.id)
+        first_again, last_again = await handle.result()
+    assert first_again == first
+    assert last_again not in (first, last)
+    assert not (await Replayer(workflows=[Ledger]).replay_workflow(await handle.fetch_history())).changed_arguments
 
 
 @workflow.defn

@@ -55,7 +55,8 @@ _REPLACED: list[tuple[Any, tuple[str, str], str]] = [
 # These read the clock only when they are not given a time, which is the argument at this position.
 _TIME_ARGUMENT = {"gmtime": 0, "localtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
 # What these do on the side leaves no mark on a run.
-_EXCUSED = {"importlib", "logging", "linecache", "warnings", "zoneinfo", "sysconfig", "coverage", "bdb", "pdb"}
+_EXCUSED = {"importlib", "logging", "traceback", "linecache", "warnings", "zoneinfo", "sysconfig"}
+_EXCUSED |= {"coverage", "bdb", "pdb"}
 
 
 @functools.cache
