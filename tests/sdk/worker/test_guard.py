@@ -11,6 +11,7 @@ import threading
 import time
 import traceback
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from pathlib import Path
 from time import monotonic
@@ -33,6 +34,11 @@ OFFENCES = {
     "random": (lambda: random.random(), "workflow.random()"),  # random
     "unseeded": (lambda: random.Random(), "workflow.random()"),  # unseeded
     "uuid": (lambda: uuid.uuid4(), "workflow.uuid4()"),  # uuid
+    "timed uuid": (lambda: uuid.uuid1(), "workflow.uuid4()"),  # timed uuid
+    "system clock": (lambda: time.clock_gettime(0), "workflow.now()"),  # system clock
+    "pool": (lambda: ThreadPoolExecutor().submit(int), "activity"),  # pool
+    "connection": (lambda: asyncio.open_connection().send(None), "activity"),  # connection
+    "spawn": (lambda: asyncio.create_subprocess_exec(sys.executable, "-V").send(None), "activity"),  # spawn
     "secrets": (lambda: secrets.token_hex(), "workflow.random()"),  # secrets
     "sleep": (lambda: time.sleep(0), "workflow.sleep()"),  # sleep
     "file": (lambda: Path(__file__).read_text(), "activity"),  # file

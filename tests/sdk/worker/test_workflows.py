@@ -14,7 +14,7 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from perdure import activity, workflow
 from perdure.client import WorkflowFailureError, WorkflowUpdateFailedError
 from perdure.converter import DataConverter, PayloadCodec
-from perdure.exceptions import ActivityError, ApplicationError, CancelledError
+from perdure.exceptions import ActivityError, ApplicationError, CancelledError, ChildWorkflowError
 from perdure.worker import Replayer
 from tests.sdk.worker.stage import MINUTE, QUEUE, count_events, echo
 
@@ -207,6 +207,39 @@ async def test_a_reset_run_keeps_its_past_and_draws_new_lots(stage):
     assert first_again == first
     assert last_again not in (first, last)
     assert not (await Replayer(workflows=[Ledger]).replay_workflow(await handle.fetch_history())).changed_arguments
+
+
+@workflow.defn
+class Impatient:
+    @workflow.run
+    async def run(self, step: str = "", how: str = "") -> str:
+        if step == "activity":
+            slow = workflow.execute_activity(echo, "unserved", task_queue="nobody", **MINUTE)
+        elif step == "child":
+            slow = workflow.execute_child_workflow(Impatient.run)
+        else:
+            await workflow.wait_condition(lambda: False)
+        try:
+            if how == "wait_for":
+                await asyncio.wait_for(slow, 10)
+            async with asyncio.timeout(10):
+                task = asyncio.ensure_future(slow)
+                if how == "cancel":
+                    await workflow.sleep(1)
+                    task.cancel()
+                await asyncio.gather(task)
+        except (ActivityError, ChildWorkflowError) as error:
+            return f"{error}, {error.cause}, {isinstance(error, TimeoutError)}"
+
+
+@pytest.mark.parametrize("step", ["activity", "child"])
+@pytest.mark.parametrize("how", ["timeout", "wait_for", "cancel"])
+async def test_a_step_that_misses_a_deadline_raises_a_timeout_error_too(stage, step, how):
+    async with stage.worker(Impatient):
+        handle = await stage.start(Impatient, step, how)
+        await stage.event(handle, "child_workflow_execution_started" if step == "child" else "activity_task_scheduled")
+        stage.env.jump(1 if how == "cancel" else 10)
+        assert (await handle.result()).endswith(f" cancelled, Cancelled, {how != 'cancel'}")
 
 
 @workflow.defn

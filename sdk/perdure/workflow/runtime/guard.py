@@ -15,12 +15,13 @@ import random
 import sys
 import threading
 import time
+import uuid
 import zoneinfo
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from types import FrameType, ModuleType
 from typing import Any
 
-from perdure.workflow.errors import RestrictedCallError
 from perdure.workflow.runtime.current import LOOP_MODULE, at, current_run, this_thread
 from perdure.workflow.waiting import as_completed
 
@@ -48,7 +49,9 @@ _REPLACED: list[tuple[Any, tuple[str, str], str]] = [
     (time, _CLOCK, "time time_ns monotonic monotonic_ns perf_counter perf_counter_ns process_time process_time_ns"),
     (time, _CLOCK, "gmtime localtime ctime asctime strftime"),
     (time, _BLOCKING, "sleep"),
-    (os, _CHANCE, "urandom"),
+    (time, _CLOCK, "clock_gettime clock_gettime_ns thread_time thread_time_ns"),
+    (os, _CHANCE, "urandom getrandom"),
+    (uuid, _CHANCE, "uuid1"),
     (random, _CHANCE, " ".join(name for name in random.__all__ if name.islower())),
     (random, _CHANCE, "_urandom"),  # Behind `secrets` and `SystemRandom`.
 ]
@@ -65,7 +68,7 @@ def install() -> None:
     sys.addaudithook(_audit)
     replacements: dict[int, object] = {}
     for module, offence, names in _REPLACED:
-        for name in names.split():
+        for name in filter(vars(module).__contains__, names.split()):  # Not every system has them all.
             original = getattr(module, name)
             replacements[id(original)] = stand_in = _unbinding(_refusing(original, offence))
             setattr(module, name, stand_in)
@@ -80,6 +83,7 @@ def install() -> None:
     for cls, name in ((datetime.datetime, "now"), (datetime.datetime, "utcnow"), (datetime.date, "today")):
         _set_on_builtin(cls, name, classmethod(_refusing(vars(cls)[name], _CLOCK)))
     threading.Thread.start = _refusing(threading.Thread.start, _THREADS)  # type: ignore[method-assign]
+    ThreadPoolExecutor.submit = _refusing(ThreadPoolExecutor.submit, _THREADS)  # type: ignore[method-assign]
     threading.Condition.wait = _refusing(threading.Condition.wait, _BLOCKING)  # type: ignore[method-assign]
     random.Random.seed = _needing_a_seed(random.Random.seed)  # type: ignore[method-assign]
     logging.Logger.handle = _silent_at_eviction(logging.Logger.handle)  # type: ignore[method-assign]
@@ -110,13 +114,8 @@ def _refuse(offence: tuple[str, str]) -> None:
             break
         frame = frame.f_back
     deed, remedy = offence
-    error = RestrictedCallError(
-        f"Workflow code {deed}{at(culprit and culprit[0])}, which no replay can repeat. {remedy}."
-    )
-    loop = current_run().loop
-    if not loop.is_read_only:
-        loop.fail(error)
-    raise error
+    place = at(culprit and culprit[0])
+    current_run().loop.restrict(f"Workflow code {deed}{place}, which no replay can repeat. {remedy}.")
 
 
 def _refusing(original: Callable[..., Any], offence: tuple[str, str]) -> Any:

@@ -8,6 +8,7 @@ from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import CanceledFailureInfo, Failure
 
 from perdure.converter.conversion import Conversion
+from perdure.workflow.runtime import deadlines
 from perdure.workflow.runtime.current import writable_run
 from perdure.workflow.runtime.loop import Future
 from perdure.workflow.runtime.steps import Waiter
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 class Handle(Future[T], Waiter):
     is_cancel_requested = False
+    _has_missed_deadline = False
 
     def __init__(self, run: Run, conversion: Conversion, result_type: Any) -> None:
         Future.__init__(self, run.loop)
@@ -35,6 +37,7 @@ class Handle(Future[T], Waiter):
             return super().cancel(msg)
         if not self.is_cancel_requested:
             self.is_cancel_requested = True
+            self._has_missed_deadline = deadlines.is_deadline_cancelling()
             self._request_cancel(run, msg if isinstance(msg, str) else "")
         return True
 
@@ -54,7 +57,9 @@ class Handle(Future[T], Waiter):
 
     def _fail(self, cause: Failure, retry_state: Any = 0) -> None:
         if not self.done():
-            self.set_exception(self.conversion.read_failure(self._wrap(cause, retry_state)))
+            error = self.conversion.read_failure(self._wrap(cause, retry_state))
+            is_timeout = self._has_missed_deadline and cause.HasField("canceled_failure_info")
+            self.set_exception(deadlines.also_timeout(error) if is_timeout else error)
             if self.is_cancel_requested:
                 self.exception()  # Whoever cancels need not look at the outcome.
 

@@ -46,6 +46,14 @@ class Task(Numbered, asyncio.Task[T]):
         asyncio.Task.__init__(self, coro, loop=loop, name=name, context=context)
 
 
+def _forbidden(deed: str) -> Any:
+    def method(loop: "WorkflowLoop", *_: Any, **__: Any) -> NoReturn:
+        place = place_of(sys._getframe(1))
+        loop.restrict(f"Workflow code {deed}{at(place)}, which no replay can repeat. Do that in an activity.")
+
+    return method
+
+
 class WorkflowLoop(asyncio.AbstractEventLoop):
     now_ns = 0
     is_replaying = False
@@ -82,6 +90,13 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
     def fail(self, error: BaseException) -> None:
         if not self.is_evicted:
             self.fault = self.fault or error
+
+    def restrict(self, explanation: str) -> NoReturn:
+        """Fails the task, or only the query or validator at hand."""
+        error = RestrictedCallError(explanation)
+        if not self.is_read_only:
+            self.fail(error)
+        raise error
 
     def evict(self) -> None:
         """Unwinds every coroutine now, while its `finally` blocks can do no harm."""
@@ -166,10 +181,12 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
             task.place = place_of(sys._getframe(1))
         return task
 
-    def run_in_executor(self, *_: Any) -> NoReturn:  # type: ignore[override]
-        error = RestrictedCallError(f"Workflow code starts a thread{at(place_of(sys._getframe(1)))}. Use an activity.")
-        self.fail(error)
-        raise error
+    run_in_executor = _forbidden("starts a thread")
+    subprocess_exec = subprocess_shell = _forbidden("starts a process")
+    getaddrinfo = getnameinfo = create_connection = create_unix_connection = _forbidden("uses the network")
+    create_server = create_unix_server = create_datagram_endpoint = start_tls = _forbidden("uses the network")
+    sock_connect = sock_accept = sock_recv = sock_recv_into = sock_sendall = _forbidden("uses the network")
+    add_reader = add_writer = connect_read_pipe = connect_write_pipe = _forbidden("uses a file")
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         if "handle" in context:  # A callback raised. The other reports come from the garbage collector.
