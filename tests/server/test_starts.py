@@ -127,6 +127,18 @@ async def test_continuing_as_new_inherits_what_the_command_leaves_out(stage):
     assert await stage.status() == "TIMED_OUT"
 
 
+async def test_a_run_does_not_start_with_an_attribute_that_was_unset(stage):
+    await stage.begin(continue_as_new(search_attributes={"indexed_fields": {"BatcherUser": payload(None)}}))
+    assert not (await stage.event("Started")).search_attributes.indexed_fields
+
+
+async def test_a_run_that_fails_after_a_request_to_cancel_is_retried(stage):
+    await stage.start(retry_policy={"maximum_attempts": 2})
+    await stage.call("RequestCancelWorkflowExecution", workflow_execution={"workflow_id": "w"})
+    await stage.step(FAIL)
+    assert (await stage.event("Started")).attempt == 2
+
+
 async def test_a_failed_run_is_retried_until_its_policy_says_stop(stage):
     await stage.begin(FAIL, retry_policy={"maximum_attempts": 2, "initial_interval": seconds(30)})
     retry = await stage.event("Started")

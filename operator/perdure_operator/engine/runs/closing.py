@@ -133,8 +133,6 @@ def _after_failure(run: Run, context: Context, failure: Failure) -> tuple[RetryS
     if started.HasField("retry_policy"):
         time_left = starts.chain_deadline(started) - context.now
         state, delay = retries.decide(started.retry_policy, started.attempt, failure, time_left)
-        if state == RetryState.RETRY_STATE_IN_PROGRESS and run.cancel_requested:
-            state = RetryState.RETRY_STATE_CANCEL_REQUESTED
         if state == RetryState.RETRY_STATE_IN_PROGRESS:
             event = _repetition(run, context, kinds.CONTINUE_AS_NEW_INITIATOR_RETRY, delay, failure)
             retry = event.workflow_execution_started_event_attributes

@@ -133,6 +133,8 @@ def _rebuild(context: Context, kept: Sequence[HistoryEvent], request_id: str) ->
             children.note_started(run, child, attributes.workflow_execution.run_id)
         elif kind == events.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
             run.signals += 1
+        elif kind == events.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED:
+            run.cancel_requested = True
     return run
 
 

@@ -17,6 +17,7 @@ from perdure_operator.engine.messages import carry
 from perdure_operator.engine.runs import labels, priorities, retries, versions, workflow_tasks
 from perdure_operator.engine.runs.context import Context
 from perdure_operator.engine.runs.state import Run
+from perdure_operator.engine.search_attributes import is_deletion
 from perdure_operator.engine.times import NEVER, SECOND, as_timestamp, capped, instant, nanoseconds, set_duration
 
 DEFAULT_TASK_TIMEOUT = 10 * SECOND
@@ -64,6 +65,9 @@ def check(context: Context, started: WorkflowExecutionStartedEventAttributes) ->
         labels.check_memo(started.memo, context)
     if started.HasField("search_attributes"):
         labels.check_search_attributes(started.search_attributes, context)
+        fields = started.search_attributes.indexed_fields
+        for name in [name for name, payload in fields.items() if is_deletion(payload)]:
+            del fields[name]
     if started.HasField("priority"):
         priorities.check(started.priority)
     if started.HasField("versioning_override"):
