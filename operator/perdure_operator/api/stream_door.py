@@ -1,6 +1,7 @@
 """The door for Perdure's own SDK: a WebSocket whose frames are batches of calls."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -24,12 +25,13 @@ class _Garbled(Exception):
 
 
 class _StreamCall(Call):
-    __slots__ = ("_conversation", "_id")
+    __slots__ = ("_conversation", "_id", "headers")
 
     def __init__(self, conversation: "Conversation", call_id: int, handler: Handler, request: Any) -> None:
         super().__init__(handler, request)
         self._conversation = conversation
         self._id = call_id
+        self.headers = conversation.headers
 
     def send(self, outcome: Response | Refused) -> None:
         self._conversation.send(self._id, outcome, is_last=not self.is_offer)
@@ -41,7 +43,8 @@ class _StreamOffer(_StreamCall):
 
 
 class Conversation:
-    def __init__(self, service: Service, socket: web.WebSocketResponse) -> None:
+    def __init__(self, service: Service, socket: web.WebSocketResponse, headers: Mapping[str, str]) -> None:
+        self.headers = headers
         self._service = service
         self._socket = socket
         self._calls: dict[int, _StreamCall] = {}
@@ -152,7 +155,7 @@ class StreamDoor:
         if socket.can_prepare(request).protocol != frames.SUBPROTOCOL:
             raise web.HTTPBadRequest(text=f"This is Perdure's stream: a WebSocket that speaks {frames.SUBPROTOCOL}.")
         await socket.prepare(request)
-        conversation = Conversation(self._service, socket)
+        conversation = Conversation(self._service, socket, request.headers)
         self._conversations.add(conversation)
         try:
             await conversation.hold()

@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable, Collection, Coroutine, Iterable
 from typing import Any, NamedTuple
 
-from perdure_operator.engine.errors import Refused
+from perdure_operator.engine.errors import Refused, Unavailable
 from perdure_operator.engine.limits import Limits
-from perdure_operator.engine.runs import closing
+from perdure_operator.engine.runs import children, closing
 from perdure_operator.engine.runs.context import Context
 from perdure_operator.engine.runs.state import HEADER, Run
 from perdure_operator.engine.times import MILLISECOND, NEVER, SECOND
@@ -173,6 +173,14 @@ class Namespace:
 
     def delete(self, run: Run) -> None:
         """It goes at the commit, after it has told its parent and its children."""
+        relatives = [children.initiated(run, child).workflow_id for child in run.children.values()]
+        if run.parent and (run.is_open or run.outbox):
+            relatives.append(run.parent[0])
+        for relative in relatives:
+            if relative in self.host.set_aside:
+                raise Unavailable(f"Workflow {relative!r} must be told first, and is set aside after a fault.")
+        if run.outbox:
+            self.couriers.send(run)
         if run.is_open:
             closing.terminate(run, self.context, "Delete workflow execution", "history-service")
         self._deleted[run.key] = run
