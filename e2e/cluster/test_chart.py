@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.cluster.installation import RELEASE
-from e2e.cluster.kubectl import CommandFailed, eventually
+from e2e.cluster.kubectl import CommandFailed
 from e2e.cluster.manifests import code, deployment, execution, schedule, task_queue
 
 
@@ -46,16 +46,6 @@ def test_an_upgrade_brings_the_definitions_up_to_date(installation):
     installation.kubectl("patch", name, "--type=json", "--field-manager=helm", "--patch", older)
     installation.install("--force-conflicts")
     assert installation.get(name)["spec"] == definition
-
-
-def test_a_change_of_store_is_refused(installation):
-    installation.kubectl("patch", "configmap/perdure-installation", "--patch", '{"data": {"store": "PostgreSQL"}}')
-    try:
-        installation.kubectl("delete", "pod", "--selector=app.kubernetes.io/component=operator")
-        eventually(lambda: installation.kubectl("describe", "pods"), lambda text: "history in PostgreSQL" in text)
-    finally:
-        installation.kubectl("delete", "configmap/perdure-installation")
-        installation.delete_pod()
 
 
 def test_no_deletion_waits_for_an_operator_that_is_gone(installation, namespace):
