@@ -115,9 +115,9 @@ class Queries:
         return done
 
     def answer_all(self, results: Mapping[str, WorkflowQueryResult]) -> None:
-        for query_id, result in results.items():
+        for query_id in sorted(results):  # A protobuf map's own order differs from one process to the next.
             if query_id in self._by_id:
-                self.answer(query_id, result)
+                self.answer(query_id, results[query_id])
 
     def answer(self, query_id: str, result: WorkflowQueryResult) -> None:
         if (query := self._by_id.get(query_id)) is None:
