@@ -17,6 +17,7 @@ class Entry:
         self.closed = None
         self.wake_at = None
         self.deadline = NEVER
+        self.owes_news = False
         self.history = History()
         self.parts = {}
         self.tasks = {}  # By part: the queue, and whether the task is running.
@@ -33,6 +34,7 @@ class Entry:
         """Finds its tasks from its state alone, whatever its seats and the queues' counters say."""
         run = codec.decode_run(StoredRun(self.row.key, None, list(self.parts.items())))
         assert run.next_event_id == len(self.history.events) + 1, f"the state and the history of {self} disagree"
+        self.owes_news = bool(run.outbox)
         self.deadline = deadlines.earliest(run, run.parts)
         self.tasks = {
             activity.id: (activity.task_queue, activity.started_at > 0)
@@ -79,6 +81,7 @@ class Ledger:
             entry.read_state()
         for key in batch.dropped_runs:
             assert self._by_key[key].history.ending, f"{self._by_key[key]} was deleted while it was open"
+            assert not self._by_key[key].owes_news, f"{self._by_key[key]} was deleted before it told its relatives"
             self._by_key[key].is_deleted = True
         self._follow_open_runs([self._by_key[row.key] for row in batch.runs])
         self._follow_tasks(batch)
