@@ -1,8 +1,9 @@
-"""The example's processes and commands. All but the transcoder need a Fernet key in PUBLISHING_KEY."""
+"""The example's processes and commands. All but the transcoder need 32 random bytes, in base64, in PUBLISHING_KEY."""
 
 import asyncio
 import os
 import signal
+from base64 import b64decode, urlsafe_b64encode
 
 import click
 from aiohttp import web
@@ -24,7 +25,7 @@ TRANSCODER_URL = os.environ.get("TRANSCODER_URL", "http://127.0.0.1:8082")
 
 def cipher() -> Fernet:
     try:
-        return Fernet(os.environ.get("PUBLISHING_KEY", ""))
+        return Fernet(urlsafe_b64encode(b64decode(os.environ.get("PUBLISHING_KEY", ""))))
     except ValueError:
         raise click.UsageError("Set PUBLISHING_KEY to the output of `openssl rand -base64 32`.") from None
 

@@ -12,6 +12,7 @@ from perdure.converter import DataConverter
 from perdure.worker import Replayer, Worker
 
 from . import callbacks, transcoder
+from .__main__ import cipher
 from .activities import Article, Newsroom
 from .codec import Encryption
 from .workflows import Progress, Publishing
@@ -99,6 +100,11 @@ async def test_a_video_that_cannot_be_transcoded_fails_the_article(workflow_env,
         with pytest.raises(WorkflowFailureError) as ended:
             await article.result()
     assert ended.value.cause.cause.message == "notes.txt is no video."
+
+
+def test_any_key_that_openssl_prints_is_taken(monkeypatch):
+    monkeypatch.setenv("PUBLISHING_KEY", "+/" * 21 + "A=")
+    assert cipher().decrypt(cipher().encrypt(b"draft")) == b"draft"
 
 
 @workflow.defn(name="Publishing")

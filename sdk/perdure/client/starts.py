@@ -1,6 +1,7 @@
 """A workflow's start as a message, for a plain start, one with a signal, one with an update, and a schedule."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from temporalio.api.common.v1 import GrpcStatus, Header, Payload
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from temporalio.client import ScheduleActionStartWorkflow
 
 StartRequest = StartWorkflowExecutionRequest | SignalWithStartWorkflowExecutionRequest
+
+_TIMEOUTS = ("execution_timeout", "run_timeout", "task_timeout")
+_OPTION_TYPES = {"id": str, "task_queue": str, **dict.fromkeys(_TIMEOUTS, timedelta | None)}
 
 
 def write_start(input: StartInput, conversion: Conversion, identity: str, into: StartRequest) -> None:
@@ -50,6 +54,10 @@ def write_new_workflow(
     source: "StartInput | ScheduleActionStartWorkflow", into: StartRequest | NewWorkflowExecutionInfo
 ) -> None:
     """The fields that hold no payload, and that a schedule's action has too."""
+    for option, expected in _OPTION_TYPES.items():
+        if not isinstance(value := getattr(source, option), expected):
+            kind = "a string" if expected is str else "a timedelta"
+            raise TypeError(f"{option} must be {kind}, not {type(value).__name__}.")
     into.workflow_id = source.id
     into.workflow_type.name = source.workflow
     into.task_queue.name = source.task_queue

@@ -47,6 +47,8 @@ class Conversion:
         return self.with_context(official.WorkflowSerializationContext(namespace=namespace, workflow_id=workflow_id))
 
     def write(self, values: Sequence[Any], into: Payloads) -> None:
+        if type(values) is str:
+            raise TypeError("A string is no list of arguments. Pass it alone, or as args=[...].")
         if self._is_default:
             for value in values:
                 self.write_one(value, into.payloads.add())

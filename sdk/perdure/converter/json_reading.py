@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from enum import Enum
+from enum import Enum, EnumType
 from functools import lru_cache
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -56,6 +56,10 @@ class _Leaves(JSONTypeConverter):
             return _read_union(get_args(hint), value)
         if hint is bytes and isinstance(value, list):
             return bytes(value)
+        if isinstance(hint, EnumType):  # msgspec reads only those whose values are all strings or all integers.
+            for member in list[Enum](hint):
+                if json.loads(write_json(member)) == value:
+                    return member
         if dataclasses.is_dataclass(hint) or (_is_container(origin) and isinstance(value, list | dict)):
             return JSONTypeConverter.Unhandled
         return msgspec.convert(value, hint, dec_hook=_build)

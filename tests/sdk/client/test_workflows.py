@@ -24,6 +24,7 @@ from perdure.common import (
     WorkflowIDConflictPolicy,
 )
 from perdure.converter import ConversionError
+from perdure.signatures import UNSET
 from tests.sdk.client.tally import TALLY, Double, Tally
 
 SHOP = SearchAttributeKey.for_keyword("Shop")
@@ -175,10 +176,13 @@ async def test_interceptors_see_a_call_in_their_order(client):
         (1, {"id": ""}, RPCError, r"(?i)workflow.?id"),
         (1, {"args": [2]}, ValueError, "not both"),
         (1, {"task_que": "tallies"}, TypeError, "task_que"),
+        (1, {"id": 5}, TypeError, "id must be a string"),
+        (1, {"run_timeout": 5}, TypeError, "run_timeout must be a timedelta"),
+        (UNSET, {"args": "abc"}, TypeError, "no list of arguments"),
         (float("inf"), {}, ConversionError, "infinity"),
         ("x" * 3_000_000, {}, RPCError, "exceeds limit"),
     ],
-    ids=["no queue", "no id", "arg and args", "misspelt option", "lossy value", "oversized payload"],
+    ids=["queue", "no id", "arg and args", "misspelt", "id", "timeout", "args", "lossy value", "oversized payload"],
 )
 async def test_a_bad_start_names_its_cause_and_starts_nothing(client, arg, options, error, cause):
     with pytest.raises(error, match=cause):

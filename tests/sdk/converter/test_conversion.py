@@ -24,6 +24,11 @@ OFFICIAL = Conversion(temporalio.converter.DataConverter.default)
 SECRET = "hunter2"
 
 
+class Rate(Enum):
+    HALF = 0.5
+    RANGE = (1, 2)
+
+
 class Colour(Enum):
     RED = "red"
 
@@ -108,6 +113,8 @@ ARRIVE_WHOLE = [
     (timedelta(days=1, microseconds=1), timedelta),
     (UUID(int=7), UUID),
     (Colour.RED, Colour),
+    (Rate.HALF, Rate),
+    ({"a": [Rate.RANGE]}, dict[str, list[Rate]]),
     (Line(Decimal("28.99"), DAY, Colour.RED, b"\x00\xff", _private=3), Line),
     (INVOICE, Invoice),
     ({"a": [INVOICE, None]}, dict[str, list[Invoice | None]]),
