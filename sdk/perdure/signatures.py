@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, Self, get_args, get_origin, get_type_hints
 
 from temporalio.common import RawValue
 
@@ -40,6 +40,11 @@ class Signature:
     @cached_property
     def result_type(self) -> Any:
         return self._hints.get("return")
+
+    def checked(self) -> Self:
+        """Reads the annotations now, so that a worker refuses at its start what it could not decode later."""
+        _ = self.arg_types
+        return self
 
     def types_for(self, count: int) -> list[Any] | None:
         """None if there are too many arguments: their number is then the mistake to report, and not their types."""

@@ -61,5 +61,21 @@ def test_a_file_that_is_no_history_is_named(tmp_path, text):
     assert f"{file} is not a workflow history" in output
 
 
+def test_a_gap_is_not_blamed_on_the_code(tmp_path):
+    lines = SAVED.read_text().splitlines()
+    (file := tmp_path / "run.json").write_text("".join(lines[:5] + lines[6:]))
+    code, output = invoke(programs.__name__, "--history", file)
+    assert code == 2
+    assert "event 6 where event 5 should be" in output
+
+
+def test_a_module_that_raises_is_no_mismatch(tmp_path, monkeypatch):
+    (tmp_path / "broken_shop.py").write_text("raise KeyError('SHOP_URL')")
+    monkeypatch.syspath_prepend(tmp_path)
+    code, output = invoke("broken_shop", "--history", SAVED)
+    assert code == 2
+    assert "SHOP_URL" in output
+
+
 def test_an_empty_folder_does_not_pass(tmp_path):
     assert invoke(programs.__name__, "--history", tmp_path)[0] == 2

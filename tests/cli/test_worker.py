@@ -58,8 +58,18 @@ def test_a_module_offers_what_it_defines_and_not_what_it_imports():
         discovery.activities_in([shop])
 
 
-async def test_it_serves_a_pods_queues_and_finishes_its_work_on_sigterm(tmp_path):
-    (tmp_path / "shop.py").write_text(SHOP)
+def test_a_decorator_of_the_other_sdk_is_refused():
+    exec("from temporalio import activity\n@activity.defn\ndef pack(): ...", vars(shop := ModuleType("shop")))
+    with pytest.raises(TypeError, match="pack has a decorator of temporalio"):
+        discovery.activities_in([shop])
+
+
+@pytest.mark.parametrize("is_stuck", [False, True])
+async def test_it_serves_a_pods_queues_and_finishes_its_work_on_sigterm(tmp_path, is_stuck):
+    code = (
+        SHOP.replace("activity.wait_for_worker_shutdown()", "asyncio.to_thread(time.sleep, 60)") if is_stuck else SHOP
+    )
+    (tmp_path / "shop.py").write_text(f"import asyncio, time\n{code}")
     async with await WorkflowEnvironment.start_local() as env:
         handle = await env.client.start_workflow("Order", id="order", task_queue="a")
         variables = {
@@ -70,7 +80,7 @@ async def test_it_serves_a_pods_queues_and_finishes_its_work_on_sigterm(tmp_path
         }
         process = await asyncio.create_subprocess_exec(
             Path(sys.executable).with_name("perdure"),
-            *("worker", "shop"),
+            *("worker", "shop", "--grace-seconds", "0" if is_stuck else "60"),
             cwd=tmp_path,
             env=os.environ | variables,
             stdout=asyncio.subprocess.PIPE,
@@ -79,11 +89,13 @@ async def test_it_serves_a_pods_queues_and_finishes_its_work_on_sigterm(tmp_path
             assert await process.stdout.readline() == b"packing\n"
         finally:
             process.send_signal(signal.SIGTERM)
-        assert await process.wait() == 0
+        assert await process.wait() == is_stuck
         results = [
             each.activity_task_completed_event_attributes.result for each in (await handle.fetch_history()).events
         ]
-        assert [payload.data for result in results for payload in result.payloads] == [b'"packed"']
+        assert [payload.data for result in results for payload in result.payloads] == (
+            [] if is_stuck else [b'"packed"']
+        )
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from perdure.client import Client, WorkflowHistory
 from perdure.converter import DataConverter
 from perdure.service import RPCError
 from perdure.worker import Interceptor, Replayer, discovery
+from perdure.worker.histories import check_whole
 from perdure.workflow import NondeterminismError
 from perdure.workflow.definitions import workflow_definition
 from perdure_operator.cli import loading
@@ -48,7 +49,12 @@ def replay(
     """Check the workflows in MODULES against recorded runs. Exits with 1 if any would be stranded."""
     if paths and query is not None:
         raise click.UsageError("--query chooses runs on a server, so it cannot go with --history.")
-    workflows = discovery.workflows_in([loading.load_module(name) for name in modules])
+    try:
+        workflows = discovery.workflows_in([loading.load_module(name) for name in modules])
+    except click.ClickException:
+        raise
+    except Exception as error:
+        raise _CannotCheck(f"Cannot load {', '.join(modules)}.\n{traceback.format_exc()}") from error
     if not workflows:
         raise click.UsageError(f"Nothing in {', '.join(modules)} has perdure's @workflow.defn.")
 
@@ -62,7 +68,7 @@ def replay(
 
     try:
         is_compatible = asyncio.run(main())
-    except (RPCError, ValueError) as error:
+    except (RPCError, TypeError, ValueError) as error:
         raise _CannotCheck(str(error)) from error
     raise SystemExit(0 if is_compatible else 1)
 
@@ -114,8 +120,7 @@ def _read(file: Path) -> WorkflowHistory:
         if not isinstance(document, dict):
             raise ValueError("it is not a JSON object")
         events = WorkflowHistory.from_json(file.stem, document).events
-        if not (events and events[0].HasField("workflow_execution_started_event_attributes")):
-            raise ValueError("it does not begin with the start of a workflow")
+        check_whole(events)
     except (OSError, ValueError, TypeError, ParseError, RecursionError) as error:
         raise ValueError(f"{file} is not a workflow history: {error}") from error
     return WorkflowHistory(events[0].workflow_execution_started_event_attributes.workflow_id or file.stem, events)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import threading
 from datetime import timedelta
 from typing import Any
 
@@ -17,6 +18,7 @@ from perdure_operator.cli import loading, serving
 
 logger = logging.getLogger("perdure.worker")
 
+_LAST_REPORTS_SECONDS = 3  # With the default grace, this ends before Kubernetes sends SIGKILL.
 _SLOTS = click.IntRange(min=1)
 
 
@@ -72,12 +74,25 @@ def worker(
                 logger.info("Serving %s in %s at %s", ", ".join(task_queues), client.namespace, client.connection.url)
                 await stop.wait()
                 logger.info("Finishing the tasks in hand")
+                _leave_after(grace_seconds + _LAST_REPORTS_SECONDS)
         except RPCError as error:
             raise click.ClickException(error.message) from error
         finally:
             await client.close()
 
     serving.run(main)
+
+
+def _leave_after(seconds: float) -> None:
+    """A server that is away, or a thread that is inside one long call, could hold the process up for ever."""
+
+    def leave() -> None:
+        logger.error("Leaving with tasks unreported. The server hands them out again when they time out.")
+        os._exit(1)
+
+    timer = threading.Timer(seconds, leave)
+    timer.daemon = True
+    timer.start()
 
 
 def _queues_of_the_pod() -> list[str]:

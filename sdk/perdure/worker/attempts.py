@@ -22,7 +22,7 @@ from perdure.activity.definitions import ActivityDefinition, activity_definition
 from perdure.activity.functions import log_details
 from perdure.client import Client
 from perdure.common import RawValue, RetryPolicy
-from perdure.converter import ActivitySerializationContext
+from perdure.converter import ActivitySerializationContext, ConversionError
 from perdure.converter.options import read_priority
 from perdure.signatures import Signature, name_of
 from perdure.worker.failures import describe_failure
@@ -58,7 +58,7 @@ class Registry:
             if other := self.by_name.get(definition.name):
                 label = f"activity named {definition.name}" if definition.name else "dynamic activity"
                 raise ValueError(f"More than one {label}: {name_of(other.fn)} and {name_of(fn)}.")
-            self.by_name[definition.name] = Registered(fn, definition, Signature(fn))
+            self.by_name[definition.name] = Registered(fn, definition, Signature(fn).checked())
 
     def require(self, name: str, task_queue: str = "") -> Registered:
         if found := self.by_name.get(name) or self.by_name.get(None):
@@ -173,7 +173,8 @@ class Attempt(ActivityInboundInterceptor, ActivityOutboundInterceptor):
                 return [self.conversion.read(payloads, [RawValue] * len(payloads.payloads))]
             return self.conversion.read(payloads, activity.signature.arg_types)
         except Exception as error:
-            raise exceptions.ApplicationError("Failed decoding arguments") from error
+            reason = f" of {self.task.activity_type.name}. {error}" if isinstance(error, ConversionError) else ""
+            raise exceptions.ApplicationError(f"Failed decoding arguments{reason}") from error
 
     async def _run_intercepted(self, activity: Registered, args: list[Any]) -> Any:
         is_async = activity.signature.is_async

@@ -8,6 +8,8 @@ from perdure.activity.definitions import activity_methods, find_activity
 from perdure.signatures import name_of
 from perdure.workflow.definitions import find_workflow
 
+_FOREIGN_MARKS = [f"__temporal_{kind}_definition" for kind in ("workflow", "activity", "signal", "query")]
+
 
 def workflows_in(modules: Sequence[ModuleType]) -> list[type]:
     return [each for each in _members(modules) if inspect.isclass(each) and find_workflow(each)]
@@ -50,4 +52,12 @@ def _own_members(module: ModuleType) -> Iterator[object]:
     for name, member in vars(module).items():
         is_definition = inspect.isclass(member) or inspect.isfunction(member)
         if not is_definition or name in exported or f"{member.__module__}.".startswith(f"{module.__name__}."):
+            if is_definition and _has_foreign_decorator(member):
+                raise TypeError(f"{name_of(member)} has a decorator of temporalio. Import it from perdure instead.")
             yield member
+
+
+def _has_foreign_decorator(definition: object) -> bool:
+    parts = [definition, *(vars(definition).values() if inspect.isclass(definition) else ())]
+    functions_and_classes = (part for part in parts if inspect.isclass(part) or inspect.isfunction(part))
+    return any(mark in vars(part) for part in functions_and_classes for mark in _FOREIGN_MARKS)

@@ -41,6 +41,15 @@ async def _pages(
             return [event for event in events if not last or event.event_id <= last]
 
 
+def check_whole(events: Sequence[HistoryEvent]) -> None:
+    """A replay would blame a gap on the code."""
+    if not (events and events[0].HasField("workflow_execution_started_event_attributes")):
+        raise ValueError("The history does not begin with the start of a workflow.")
+    for expected, event in enumerate(events, 1):
+        if event.event_id != expected:
+            raise ValueError(f"The history has event {event.event_id} where event {expected} should be.")
+
+
 def until_last_completion(events: Sequence[HistoryEvent]) -> Sequence[HistoryEvent]:
     """What the run's code has seen, and the record of the steps that it took then."""
     for index in reversed(range(len(events))):

@@ -12,6 +12,7 @@ from perdure.client import WorkflowHistory
 from perdure.common import HeaderCodecBehavior
 from perdure.converter import DataConverter
 from perdure.worker import sealing, settings
+from perdure.worker.histories import check_whole
 from perdure.workflow.runtime.player import Player
 from perdure.workflow.runtime.run import Run
 
@@ -75,8 +76,7 @@ class Replayer:
 
     async def _replay(self, history: WorkflowHistory) -> list[str]:
         events = history.events
-        if not (events and events[0].HasField("workflow_execution_started_event_attributes")):
-            raise ValueError(f"The history of {history.workflow_id!r} does not begin with the start of a workflow.")
+        check_whole(events)
         if self._host.conversion.has_codec:
             events = History(events=events).events[:]  # Decoding is done in place, and these are the caller's.
         run = Run(self._host, history.workflow_id, history.run_id, events[0])

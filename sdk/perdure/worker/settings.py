@@ -76,6 +76,8 @@ def check_options(options: Mapping[str, Any]) -> None:
     for name, value in options.items():
         if name not in WorkerOptions.__annotations__:
             raise TypeError(f"Worker has no option {name}.")
+        if WorkerOptions.__annotations__[name] is timedelta and not isinstance(value, timedelta):
+            raise TypeError(f"{name} must be a timedelta, not {value!r}.")
         is_limit = name.startswith("max_") and isinstance(value, int | float)
         if is_limit and (value < 0 if name == "max_cached_workflows" else value <= 0):
             raise ValueError(f"With {name}={value} this worker could do no work.")
@@ -145,5 +147,8 @@ def _by_name(workflows: Sequence[type]) -> dict[str | None, WorkflowDefinition]:
         if other := definitions.get(definition.name):
             label = f"workflow named {definition.name}" if definition.name else "dynamic workflow"
             raise ValueError(f"More than one {label}: {name_of(other.cls)} and {name_of(definition.cls)}.")
+        definition.signature.checked()
+        for handler in definition.handlers.values():
+            handler.signature.checked()
         definitions[definition.name] = definition
     return definitions

@@ -42,6 +42,8 @@ class Worker:
         activities: Sequence[object] = (),
         **options: Unpack[settings.WorkerOptions],
     ) -> None:
+        if not isinstance(client, Client):
+            raise TypeError(f"A worker needs a perdure.client.Client, not one of {type(client).__module__}.")
         settings.check_options(options)
         self.task_queues = [task_queue] if isinstance(task_queue, str) else list(dict.fromkeys(task_queue or ()))
         if not (self.task_queues and all(self.task_queues)):

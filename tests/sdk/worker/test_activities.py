@@ -281,6 +281,10 @@ async def test_interceptors_nest_in_order_and_can_change_a_call(stage):
     assert await stage.run(Elsewhere, interceptors=[Tagger("a"), Tagger("b")]) == "a(b(far in echo) in echo)"
 
 
+@activity.defn
+async def unresolved(parcel: "Parcel") -> None: ...  # noqa: F821
+
+
 class Mailer:
     @activity.defn
     async def send(self) -> None: ...
@@ -297,6 +301,8 @@ class Mailer:
         ({"workflows": [Mailer]}, "Mailer is not a workflow"),
         ({"activities": [Mailer]}, "class instead of an instance"),
         ({"activities": [Mailer.send]}, "without its object"),
+        ({"graceful_shutdown_timeout": 5}, "must be a timedelta"),
+        ({"activities": [unresolved]}, "'Parcel' is not defined"),
         ({"max_concurrent_activities": 0}, "could do no work"),
         ({"max_concurent_activities": 1}, "no option max_concurent_activities"),
         ({"activity_executor": ProcessPoolExecutor.__new__(ProcessPoolExecutor)}, "must run threads"),

@@ -269,6 +269,8 @@ class Faulty:
                 await workflow.execute_activity(echo, "text")
             case "local":
                 await workflow.execute_local_activity("missing", **MINUTE)
+            case "result":
+                await workflow.execute_activity("echo", "hunter2", result_type=int, **MINUTE)
             case "large":
                 await asyncio.gather(*(workflow.execute_activity(echo, "x" * 2**20, **MINUTE) for _ in range(5)))
             case "group":
@@ -286,6 +288,7 @@ class Faulty:
         (["bug"], "bug"),
         (["no timeout"], "echo has neither"),
         (["local"], "missing is not registered"),
+        (["result"], "The result of the activity echo"),
         (["large"], "exceeds the size limit"),
         (["bug", "hunter2"], "Argument 2 of 2"),
     ],

@@ -53,6 +53,9 @@ class ActivityHandle(Handle[T]):
     def _tell_to_stop(self, run: Run) -> None:
         raise NotImplementedError
 
+    def _describe(self) -> str:
+        return f"the activity {self.activity_type}"
+
     def _wrap(self, cause: Failure, retry_state: Any) -> Failure:
         outcome = {"canceled_failure_info": "cancelled", "timeout_failure_info": "task timed out"}
         failure = Failure(message=f"Activity {outcome.get(cause.WhichOneof('failure_info') or '', 'task failed')}")

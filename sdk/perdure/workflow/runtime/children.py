@@ -125,6 +125,9 @@ class ChildWorkflowHandle(Handle[R], Generic[W, R]):
         if not request.exception() and self._cancellation_type == Cancellation.WAIT_CANCELLATION_REQUESTED:
             self._fail(cancellation())
 
+    def _describe(self) -> str:
+        return f"the child workflow {self._workflow_type}"
+
     def _wrap(self, cause: Failure, retry_state: Any) -> Failure:
         outcome = {
             "canceled_failure_info": "cancelled",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import CanceledFailureInfo, Failure
 
+from perdure.converter import ConversionError
 from perdure.converter.conversion import Conversion
 from perdure.workflow.runtime import deadlines
 from perdure.workflow.runtime.current import writable_run
@@ -52,8 +53,15 @@ class Handle(Future[T], Waiter):
         raise NotImplementedError
 
     def _succeed(self, result: Payloads) -> None:
-        if not self.done():
+        if self.done():
+            return
+        try:
             self.set_result(self.conversion.read_result(result, self._result_type))
+        except ConversionError as error:
+            raise ConversionError(f"The result of {self._describe()}: {error}") from None
+
+    def _describe(self) -> str:
+        raise NotImplementedError
 
     def _fail(self, cause: Failure, retry_state: Any = 0) -> None:
         if not self.done():
