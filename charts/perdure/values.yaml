@@ -6,6 +6,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# The namespaces are spread over them, and any of them accepts any call.
+replicas: 2
+
 crds:
   # With false, apply the files in crds/ yourself, before each install and upgrade.
   install: true

@@ -37,12 +37,13 @@ class Installation(Namespace):
         self.kubectl("delete", "--ignore-not-found", "-f", ROOT / "crds")
         self.delete()
 
-    def delete_pod(self):
+    def delete_pods(self):
         self.kubectl("delete", "pod", _OPERATOR)
         self.wait_until_ready()
 
     def wait_until_ready(self):
         self.kubectl("rollout", "status", "deployment/perdure", "--timeout=90s")
+        eventually(lambda: len(self.all("pods", _OPERATOR)) == 2)  # A client must not pick one that is on its way out.
 
     @contextmanager
     def stopped(self):
@@ -51,11 +52,16 @@ class Installation(Namespace):
             eventually(lambda: not self.all("pods", _OPERATOR))
             yield
         finally:
-            self.kubectl("scale", "deployment/perdure", "--replicas=1")
+            self.kubectl("scale", "deployment/perdure", "--replicas=2")
             self.wait_until_ready()
 
-    def log(self):
-        return self.kubectl("logs", _OPERATOR, "--tail=-1")
+    def replicas(self):
+        """The pods' addresses by their names."""
+        pods = (pod for pod in self.all("pods", _OPERATOR) if "deletionTimestamp" not in pod["metadata"])
+        return {pod["metadata"]["name"]: pod["status"].get("podIP") for pod in pods}
+
+    def owner_of(self, namespace):
+        return self.get(f"lease/namespace.{namespace.name}").get("spec", {}).get("holderIdentity")
 
     @asynccontextmanager
     async def client(self, namespace):

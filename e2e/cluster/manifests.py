@@ -24,14 +24,14 @@ def schedule(name, **spec):
     return resource("WorkflowSchedule", name, **{"workflow": workflow} | spec)
 
 
-def deployment(name="work", *, queue="work", container=(), **scaling):
+def deployment(name="work", *, container=(), **scaling):
     worker = {"name": "worker", "image": IMAGE, "args": ["worker", "workflows"], **dict(container)}
     pod = {
         "containers": [worker | {"volumeMounts": [{"name": "code", "mountPath": "/app"}]}],
         "volumes": [{"name": "code", "configMap": {"name": "code"}}],
         "terminationGracePeriodSeconds": 2,
     }
-    return resource("WorkflowDeployment", name, taskQueues=[queue], template={"spec": pod}, scaling=scaling)
+    return resource("WorkflowDeployment", name, taskQueues=["work"], template={"spec": pod}, scaling=scaling)
 
 
 def code():

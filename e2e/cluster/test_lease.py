@@ -16,7 +16,7 @@ pytestmark = pytest.mark.core
 async def lease_of():
     namespace = Namespace.create(f"e2e-{secrets.token_hex(4)}")
     async with Kube.connect() as kube:
-        yield lambda holder, seconds: Lease(kube, Key(namespace.name, "turn"), holder, duration_seconds=seconds)
+        yield lambda holder, seconds: Lease(kube, Key(namespace.name, "turn"), holder, seconds)
     namespace.delete()
 
 

@@ -45,7 +45,7 @@ def test_pods_rise_from_zero_for_an_order_and_go_again(namespace):
     eventually(lambda: not namespace.all("pods"))
 
 
-def test_deleting_the_operators_pod_in_mid_run_loses_nothing(installation, namespace):
+def test_deleting_the_operators_pods_in_mid_run_loses_nothing(installation, namespace):
     manifests = example()
     container(manifests, "inventory")["env"] = [{"name": "ORDERS_LATENCY_SECONDS", "value": "4"}]
     for name in ("payments", "inventory"):  # They stay, and with them their logs.
@@ -53,7 +53,7 @@ def test_deleting_the_operators_pod_in_mid_run_loses_nothing(installation, names
     namespace.apply(*manifests.values())
     run_id = namespace.waiting_on(ORDER, "activity reserve_inventory, running")["runId"]
 
-    installation.delete_pod()
+    installation.delete_pods()
     wait_for_the_receipt(namespace)
     assert namespace.status(ORDER)["runId"] == run_id
     log = namespace.kubectl("logs", "--selector=perdure.dev/workflow-deployment", "--tail=-1")

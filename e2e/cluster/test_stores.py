@@ -11,6 +11,7 @@ from e2e.cluster.manifests import code, deployment, execution
 from e2e.stores.postgresql import running_postgresql
 
 PERDURE = Path(sys.executable).with_name("perdure")
+POSTGRESQL = "--set=store.postgresql.urlSecret.name=database"
 
 
 @pytest.fixture
@@ -30,11 +31,12 @@ def test_a_change_of_store_is_refused_until_the_history_has_moved(installation, 
     run_id = namespace.status("wfe/waiting", phase="Running")["runId"]
 
     installation.kubectl("create", "secret", "generic", "database", f"--from-literal=url={database_url}")
-    installation.install("--set=store.postgresql.urlSecret.name=database", "--wait=hookOnly")
+    installation.install(POSTGRESQL, "--wait=hookOnly")
     eventually(lambda: installation.kubectl("describe", "pods"), lambda text: "`perdure migrate`" in text)
 
+    installation.kubectl("delete", "deployment/perdure", "--cascade=foreground")
     run(PERDURE, "migrate", f"configmaps://{installation.name}", database_url)
     installation.kubectl("delete", "configmap/perdure-installation")
-    installation.delete_pod()
+    installation.install(POSTGRESQL)
     namespace.apply(code(), deployment())
     namespace.status("wfe/waiting", result='"moved"', runId=run_id)

@@ -4,10 +4,9 @@ metadata:
   {{- include "perdure.metadata" . | nindent 2 }}
   namespace: {{ .Release.Namespace }}
 spec:
-  replicas: 1
-  # A new pod is not ready until it holds the Lease, so a rolling update would wait for ever.
+  replicas: {{ .Values.replicas }}
   strategy:
-    type: Recreate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       {{- include "perdure.selector" . | nindent 6 }}
@@ -18,6 +17,13 @@ spec:
     spec:
       {{- include "perdure.pod" . | nindent 6 }}
       serviceAccountName: perdure
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "perdure.selector" . | nindent 14 }}
       containers:
         - name: operator
           {{- include "perdure.container" . | nindent 10 }}
@@ -25,8 +31,12 @@ spec:
             - operator
             - --namespace={{ .Release.Namespace }}
             - --service-host={{ include "perdure.host" . }}
+            - --pod-ip=$(POD_IP)
             - {{ printf "--limits=%s" (toJson .Values.limits) | quote }}
           env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
             - name: PERDURE_STORE
               {{- if .Values.store.postgresql.urlSecret.name }}
               valueFrom:
@@ -42,7 +52,7 @@ spec:
           ports:
             - {name: grpc, containerPort: 7233}
             - {name: http, containerPort: 8233}
-          # The ports open once the pod holds the Lease and has loaded the store.
+          # The ports open once the pod has loaded the store.
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 1

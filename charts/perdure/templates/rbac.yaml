@@ -66,13 +66,10 @@ rules:
     resourceNames: [perdure-history-key]
     verbs: [get]
   {{- end }}
+  # Which replicas live, which of them serves each namespace, and which runs the controllers.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [perdure]
-    verbs: [get, update]
+    verbs: [get, list, create, update, delete]
 {{- range $kind := list "ClusterRole" "Role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

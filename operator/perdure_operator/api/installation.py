@@ -1,14 +1,15 @@
 """The calls that concern the whole installation, not one namespace."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from temporalio.api.errordetails.v1 import NamespaceAlreadyExistsFailure, NamespaceNotFoundFailure
 from temporalio.api.workflowservice import v1 as api
 
-from perdure_operator.engine.errors import AlreadyExists, NotFound, Refused
-from perdure_operator.history.calls import AwaitedCall, Handler, Response
-from perdure_operator.history.handlers import settings
+from perdure_operator.engine.errors import AlreadyExists, NotFound, Refused, Unavailable
+from perdure_operator.history.calls import AwaitedCall, Response
+from perdure_operator.history.handlers import settings, table
 
 if TYPE_CHECKING:
     from perdure_operator.api.service import Service
@@ -48,35 +49,42 @@ async def cluster_info(service: "Service", request: api.GetClusterInfoRequest) -
 
 async def list_namespaces(service: "Service", request: api.ListNamespacesRequest) -> Response:
     response = api.ListNamespacesResponse()
-    served = (name for name, partition in service.partitions.items() if not partition.trouble)
+    served = service.namespaces - {name for name, partition in service.partitions.items() if partition.trouble}
     names = sorted(name for name in served if name.encode() > request.next_page_token)
     if 0 < request.page_size < len(names):
         del names[request.page_size :]
         response.next_page_token = names[-1].encode()
-    response.namespaces.extend([await _ask(service, name, settings.describe, request) for name in names])
+    for name in names:
+        with suppress(Unavailable):  # It is in trouble on another replica, or is moving.
+            response.namespaces.append(await _describe(service, name))
     return response
 
 
 async def register_namespace(service: "Service", request: api.RegisterNamespaceRequest) -> Response:
     update = settings.as_update(request)
     settings.check_update(update)
-    if await service.exists(request.namespace) or request.namespace in service.partitions:
+    if await service.exists(request.namespace):
         raise AlreadyExists("Namespace already exists.", NamespaceAlreadyExistsFailure())
-    await _ask(service, request.namespace, settings.update, update)
+    await service.place(request.namespace)
+    await _ask(service, "UpdateNamespace", update)
     return api.RegisterNamespaceResponse()
 
 
 async def _describe_by_id(service: "Service", request: api.DescribeNamespaceRequest) -> Response:
-    for name in service.partitions:
+    for name in service.namespaces:
         if settings.namespace_id(name) == request.id:
-            response: Response = await _ask(service, name, settings.describe, request)
-            return response
+            return await _describe(service, name)
     raise NotFound(f"Namespace {request.id[:100]} is not found.", NamespaceNotFoundFailure(namespace=request.id))
 
 
-async def _ask(service: "Service", name: str, handler: Handler, request: object) -> Any:
-    call = AwaitedCall(handler, request)
-    service.open(name).submit(call)
+async def _describe(service: "Service", name: str) -> api.DescribeNamespaceResponse:
+    response = await _ask(service, "DescribeNamespace", api.DescribeNamespaceRequest(namespace=name))
+    return api.DescribeNamespaceResponse.FromString(response.SerializeToString())
+
+
+async def _ask(service: "Service", method: str, request: object) -> Response:
+    call = AwaitedCall(table.HANDLERS[method], request)
+    service.submit(method, call)
     if isinstance(outcome := await call.outcome, Refused):
         raise outcome
     return outcome

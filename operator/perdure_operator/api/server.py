@@ -11,6 +11,7 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 
 from perdure.stream import frames
 from perdure_operator.api.metrics import registry_for
+from perdure_operator.api.placement import Placement
 from perdure_operator.api.service import Provisioned, Service, only_default
 from perdure_operator.api.stream_door import StreamDoor
 from perdure_operator.engine.limits import Limits
@@ -49,9 +50,10 @@ async def serve(
     limits: Limits | None = None,
     clock: Clock | None = None,
     provisioned: Provisioned | None = None,
+    placement: Placement | None = None,
 ) -> AsyncIterator[Server]:
     """Port 0 is any free port, and no `grpc_port` is no gRPC. `provisioned` namespaces need no registration."""
-    service = Service(store, limits or Limits(), clock or SystemClock(), provisioned or only_default)
+    service = Service(store, limits or Limits(), clock or SystemClock(), provisioned or only_default, placement)
     async with AsyncExitStack() as doors:
         # A port that is in use must be found before the store is fenced, which would depose the server that has it.
         listener = doors.enter_context(_listen(host, http_port, "HTTP"))
@@ -59,7 +61,7 @@ async def serve(
             _listen(host, grpc_port, "gRPC").close()
         try:
             await service.start()
-            if provisioned is None:
+            if provisioned is None and placement is None:
                 await service.open("default").opened.wait()
             stream = StreamDoor(service)
             runner = web.AppRunner(_application(service, stream), access_log=None, shutdown_timeout=2)

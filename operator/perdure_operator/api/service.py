@@ -1,4 +1,4 @@
-"""What both doors lead to: it reads a request, and hands the call to the partition of its namespace."""
+"""What both doors lead to: it reads a request, and hands the call to its namespace's partition or replica."""
 
 import asyncio
 import logging
@@ -15,6 +15,8 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.stream import extensions
 from perdure.stream.frames import MAX_REQUEST_BYTES
 from perdure_operator.api import installation
+from perdure_operator.api.forwarding import FORWARDED, Forwarder
+from perdure_operator.api.placement import Placement
 from perdure_operator.engine.errors import (
     Cancelled,
     Internal,
@@ -38,6 +40,8 @@ logger = logging.getLogger(__name__)
 Provisioned = Callable[[str], Awaitable[bool]]
 
 _NAMESPACE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
+_LOBBY_SECONDS = 15
+_MOST_IN_LOBBY = 10_000
 
 
 def _request_type(method: str) -> Any:
@@ -53,22 +57,30 @@ async def only_default(namespace: str) -> bool:
 
 
 class Service:
-    def __init__(self, store: Store, limits: Limits, clock: Clock, provisioned: Provisioned) -> None:
+    def __init__(
+        self, store: Store, limits: Limits, clock: Clock, provisioned: Provisioned, placement: Placement | None = None
+    ) -> None:
+        """With no `placement`, this is the only replica."""
         self.limits = limits
         self.partitions: dict[str, Partition] = {}
+        self.routes: dict[str, str] = {}  # The URL of the replica that has each of the other namespaces.
+        self._placement = placement
+        self._forwarder = Forwarder(placement.doubt if placement else lambda: None)
         self._store = store
         self._clock = clock
         self._provisioned = provisioned
-        self._lobbies: dict[str, list[Call]] = {}  # Calls for a namespace that may not exist.
+        self._lobbies: dict[str, list[tuple[str, Call]]] = {}  # For a namespace that is moving, or may not exist.
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_stopping = False
 
     async def start(self) -> None:
         """Opens the stored namespaces, whose timers must run with nobody calling."""
-        await asyncio.gather(*(self.open(name).opened.wait() for name in await self._store.namespaces()))
+        if self._placement is None:
+            await asyncio.gather(*(self.open(name).opened.wait() for name in await self._store.namespaces()))
 
     async def stop(self) -> None:
         self._is_stopping = True
+        await self._forwarder.close()
         await asyncio.gather(*self._tasks)
         await asyncio.gather(*(partition.stop() for partition in self.partitions.values()))
 
@@ -94,20 +106,28 @@ class Service:
             self._in_background(self._answer(call, handler(self, call.request)))
         elif partition := self.partitions.get(name := call.request.namespace):
             partition.submit(call)
-        elif name in self._lobbies:
-            self._lobbies[name].append(call)
-        else:
-            self._lobbies[name] = [call]
+        elif name in self.routes and FORWARDED not in call.headers:
+            self._forwarder.submit(self.routes[name], method, call)
+        elif name not in self._lobbies:
+            self._lobbies[name] = [(method, call)]
             self._in_background(self._admit(name))
+        elif len(self._lobbies[name]) < _MOST_IN_LOBBY:
+            self._lobbies[name].append((method, call))
+        else:
+            call.send(Unavailable(f"Namespace {name[:100]!r} is not being served yet."))
 
     def grant(self, call: Call, slots: int) -> None:
-        if partition := self.partitions.get(call.request.namespace):
+        if (partition := self.partitions.get(call.request.namespace)) and not self._forwarder.holds(call):
             partition.grant(call, slots)
         else:
             call.slots += slots
+            if call.on_grant:
+                call.on_grant()
 
     def cancel(self, call: Call) -> None:
-        if partition := self.partitions.get(getattr(call.request, "namespace", "")):
+        if self._forwarder.holds(call):  # Even if the namespace has come here since.
+            call.let_go()
+        elif partition := self.partitions.get(getattr(call.request, "namespace", "")):
             partition.cancel(call)
         elif not call.ended:
             call.ended = True
@@ -116,14 +136,35 @@ class Service:
     def open(self, name: str) -> Partition:
         if name not in self.partitions:
             self.partitions[name] = Partition(name, self._store, self.limits, self._clock)
+            self.routes.pop(name, None)
         return self.partitions[name]
+
+    async def close(self, name: str) -> None:
+        """Commits what the namespace has accepted. Later calls wait in the lobby until it has been placed again."""
+        if partition := self.partitions.pop(name, None):
+            await partition.stop()
+
+    async def place(self, name: str) -> None:
+        """Sees to it that the namespace is open, here or on another replica."""
+        if self._placement is None:
+            self.open(name)
+            return
+        try:
+            async with asyncio.timeout(_LOBBY_SECONDS):
+                await self._placement.settle(name)
+        except TimeoutError:
+            raise Unavailable(f"No replica has taken namespace {name!r} yet.") from None
+
+    @property
+    def namespaces(self) -> set[str]:
+        return {*self.partitions, *self.routes}
 
     async def exists(self, name: str) -> bool:
         if not name:
             raise InvalidArgument("Namespace is not set on the request.")
         if not _NAMESPACE_NAME.fullmatch(name):
             raise InvalidArgument(f"A namespace's name has letters, digits, '.', '_' and '-', unlike {name[:100]!r}.")
-        return name in self.partitions or await self._provisioned(name)
+        return name in self.partitions or name in self.routes or await self._provisioned(name)
 
     async def at_rest(self) -> int | None:
         """Waits until no task is waiting or running, and returns when something will next happen by itself."""
@@ -135,18 +176,22 @@ class Service:
     async def _admit(self, name: str) -> None:
         refusal: Refused | None = None
         try:
-            if not await self.exists(name):
+            if await self.exists(name):
+                await self.place(name)
+            else:
                 refusal = NotFound(f"Namespace {name} is not found.", NamespaceNotFoundFailure(namespace=name))
         except Refused as error:
             refusal = error
         except Exception as error:
             refusal = Unavailable(f"Cannot tell whether the namespace {name!r} exists: {error}")
-        for call in self._lobbies.pop(name):
-            if refusal is None:
-                self.open(name).submit(call)
-            elif not call.ended:
+        for method, call in self._lobbies.pop(name):
+            if call.ended:
+                continue
+            if refusal is None and (name in self.partitions or FORWARDED not in call.headers):
+                self.submit(method, call)
+            else:
                 call.ended = True
-                call.send(refusal)
+                call.send(refusal or Unavailable(f"Namespace {name!r} has moved to another replica."))
 
     async def _answer(self, call: Call, work: Awaitable[Response]) -> None:
         outcome: Response | Refused

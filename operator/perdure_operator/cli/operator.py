@@ -10,8 +10,9 @@ from perdure_operator.stores.contract import StoreError
 
 
 @click.command()
-@click.option("--namespace", required=True, help="The Kubernetes namespace that holds the operator's Lease.")
+@click.option("--namespace", required=True, help="The Kubernetes namespace that holds the operator's Leases.")
 @click.option("--service-host", required=True, help="The name under which pods reach the operator.")
+@click.option("--pod-ip", required=True, help="The address at which other replicas reach this one.")
 @click.option(
     "--store",
     envvar="PERDURE_STORE",
@@ -21,17 +22,16 @@ from perdure_operator.stores.contract import StoreError
     help="configmaps://NAMESPACE or postgresql://USER@HOST/DATABASE.",
 )
 @limits_option
-def operator(namespace: str, service_host: str, store: str, limits: Limits) -> None:
+def operator(namespace: str, service_host: str, pod_ip: str, store: str, limits: Limits) -> None:
     """Serve a Kubernetes cluster. The Helm chart runs this."""
     try:
         from perdure_operator.api.server import CannotListen
         from perdure_operator.controllers.kube.client import KubeError
-        from perdure_operator.controllers.kube.lease import LeaseLost
-        from perdure_operator.controllers.replica import Settings, operate
+        from perdure_operator.controllers.replicas.life import Settings, operate
     except ModuleNotFoundError as error:
         raise click.ClickException(f"The operator needs `pip install 'perdure[operator]'`: {error}.") from error
 
     try:
-        run(partial(operate, Settings(namespace, service_host, store, limits)))
-    except (CannotListen, KubeError, LeaseLost, StoreError) as error:
+        run(partial(operate, Settings(namespace, service_host, pod_ip, store, limits)))
+    except (CannotListen, KubeError, StoreError) as error:
         raise click.ClickException(str(error)) from error

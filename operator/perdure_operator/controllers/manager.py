@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 CONTROLLERS = (QueueController, DeploymentController, ExecutionController, ScheduleController)
 
 _RESTART_SECONDS = 2.0
+_DISCOVERY_SECONDS = 60.0
 
 
 @asynccontextmanager
@@ -91,9 +92,10 @@ async def _control(service_url: str, addresses: Addresses) -> None:
         await keep_fresh(kube, context.caches)
 
 
-async def _visit_stored_namespaces(service: Connection, controllers: Sequence[Controller[Any]], _: str) -> None:
-    """A namespace's last object may have been deleted while no operator ran."""
+async def _visit_stored_namespaces(service: Connection, controllers: Sequence[Controller[Any]], _: str) -> float:
+    """A namespace's last object may have been deleted while no operator ran. A list omits one that is moving."""
     async for page in pages(service, "ListNamespaces", ListNamespacesRequest(), ListNamespacesResponse):
         for namespace in page.namespaces:
             for controller in controllers:
                 controller.wake_namespace(namespace.namespace_info.name)
+    return _DISCOVERY_SECONDS

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 
 from perdure_operator.controllers.kube.cache import Cache
-from perdure_operator.controllers.kube.client import EVENT, Body, Key, Kube, KubeError
+from perdure_operator.controllers.kube.client import EVENT, Body, Key, Kind, Kube, KubeError
 from perdure_operator.controllers.reconciler import Reconciler
 from perdure_operator.controllers.resources.base import Condition, Metadata, Status, rfc3339
 
@@ -61,24 +61,19 @@ class Statuses:
             self.writer.wake(key)
         headline = status.conditions[0]
         if all(old["reason"] != headline.reason for old in live.get("status", {}).get("conditions", [])[:1]):
-            await self._kube.create(EVENT, self._event(subject, headline))
+            await self._kube.create(EVENT, event(self._cache.kind, key, headline, uid=subject.uid))
 
-    def _event(self, subject: Metadata, condition: Condition) -> Body:
-        kind, now = self._cache.kind, rfc3339(datetime.now(UTC))
-        return {
-            "metadata": {"namespace": subject.namespace, "generateName": f"{subject.name}-"},
-            "involvedObject": {
-                "apiVersion": kind.api_version,
-                "kind": kind.name,
-                "namespace": subject.namespace,
-                "name": subject.name,
-                "uid": subject.uid,
-            },
-            "type": "Warning" if condition.is_trouble else "Normal",
-            "reason": condition.reason,
-            "message": condition.message,
-            "source": {"component": "perdure"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
+
+def event(kind: Kind, key: Key, condition: Condition, *, uid: str = "") -> Body:
+    now = rfc3339(datetime.now(UTC))
+    return {
+        "metadata": {"namespace": key.namespace, "generateName": f"{key.name}-"},
+        "involvedObject": {"apiVersion": kind.api_version, "kind": kind.name, **key._asdict(), "uid": uid},
+        "type": "Warning" if condition.is_trouble else "Normal",
+        "reason": condition.reason,
+        "message": condition.message,
+        "source": {"component": "perdure"},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }

@@ -101,9 +101,7 @@ class DeploymentController(Controller[WorkflowDeployment]):
         return written
 
     async def _write(self, deployment: Body) -> Body:
-        kube = self.context.urgent_kube
-        write = kube.replace if "resourceVersion" in deployment["metadata"] else kube.create
-        written = await write(DEPLOYMENT, deployment)
+        written = await self.context.urgent_kube.put(DEPLOYMENT, deployment)
         self._deployments.refresh(written)
         return written
 

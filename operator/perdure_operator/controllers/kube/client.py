@@ -98,12 +98,14 @@ class Kube:
         body = await self.find(kind, key)
         return None if body is None or "deletionTimestamp" in body["metadata"] else body
 
-    async def list(self, kind: Kind, selector: str = "", *, metadata_only: bool = False) -> AsyncIterator[Body]:
-        """In every namespace, a page at a time."""
+    async def list(
+        self, kind: Kind, selector: str = "", *, namespace: str = "", metadata_only: bool = False
+    ) -> AsyncIterator[Body]:
+        """A page at a time, and by default in every namespace."""
         query = {"limit": str(PAGE_SIZE), "labelSelector": selector}
         headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
         while True:
-            page = await self._request("GET", kind.path(), query=query, headers=headers)
+            page = await self._request("GET", kind.path(namespace), query=query, headers=headers)
             for item in page["items"] or ():
                 yield item
             if not (token := page["metadata"].get("continue")):
@@ -116,6 +118,10 @@ class Kube:
     async def replace(self, kind: Kind, body: Body) -> Body:
         """Fails with a conflict unless the body's `resourceVersion` is still the latest."""
         return await self._write("PUT", kind, kind.path(*Key.of(body)), body)
+
+    async def put(self, kind: Kind, body: Body) -> Body:
+        """Replaces the object if the body has a `resourceVersion`, and otherwise creates it."""
+        return await (self.replace if "resourceVersion" in body["metadata"] else self.create)(kind, body)
 
     async def annotate(self, kind: Kind, key: Key, uid: str, annotations: Mapping[str, str]) -> Body:
         patch = {"metadata": {"uid": uid, "annotations": annotations}}  # The uid cannot change, so it is a check.

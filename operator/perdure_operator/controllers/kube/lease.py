@@ -1,4 +1,4 @@
-"""A Kubernetes Lease, which says whose turn it is. Safety does not rest on it: the store fences a deposed holder.
+"""A Kubernetes Lease, which says whose turn it is. It is for work that does no harm if two overlap for a moment.
 
 A holder that cannot reach the API server carries on until it sees that another has taken over. Whatever it would
 change goes through that same server, so stopping sooner would only lengthen an outage.
@@ -18,12 +18,16 @@ _WAITING_SECONDS = 0.25
 _RELEASE_SECONDS = 5.0
 
 
+def micro_time() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
 class LeaseLost(Exception):
     pass
 
 
 class Lease:
-    def __init__(self, kube: Kube, key: Key, holder: str, *, duration_seconds: int = 15) -> None:
+    def __init__(self, kube: Kube, key: Key, holder: str, duration_seconds: int) -> None:
         self._kube = kube
         self._key = key
         self._holder = holder
@@ -71,17 +75,14 @@ class Lease:
         holder: str | None = spec.get("holderIdentity")
         if holder and holder != self._holder and not (may_take_over and self._has_run_out(spec)):
             return holder
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = micro_time()
         spec = {
             "holderIdentity": self._holder,
             "leaseDurationSeconds": self._duration_seconds,
             "acquireTime": spec.get("acquireTime") if holder == self._holder else now,
             "renewTime": now,
         }
-        if lease:
-            await self._kube.replace(LEASE, lease | {"spec": spec})
-        else:
-            await self._kube.create(LEASE, {"metadata": self._key._asdict(), "spec": spec})
+        await self._kube.put(LEASE, {"metadata": lease["metadata"] if lease else self._key._asdict(), "spec": spec})
         return None
 
     def _has_run_out(self, spec: Body) -> bool:

@@ -1,0 +1,82 @@
+"""Callers in pods of their own, while the replicas come and go. `-s` shows the longest pause that each met."""
+
+import pytest
+
+from e2e.cluster.installation import IMAGE
+from e2e.cluster.kubectl import eventually
+from e2e.cluster.manifests import code, deployment, execution
+
+# The operator is the shared process namespace's only `perdure`, and no longer process 1, which ignores these signals.
+SIGNAL = 'for p in /proc/[0-9]*; do if [ "$(cat $p/comm)" = perdure ]; then kill -"$0" "${p#/proc/}"; fi; done'
+
+
+class Caller:
+    def __init__(self, namespace, name, host):
+        self.namespace, self.name = namespace, name
+        pod = deployment()["spec"]["template"]["spec"] | {"restartPolicy": "Never", "terminationGracePeriodSeconds": 0}
+        command = ["python", "caller.py", f"http://{host}:8233", namespace.name]
+        pod["containers"][0].update(image=IMAGE, command=command, args=[])
+        namespace.apply(code(), {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod})
+        namespace.kubectl("wait", f"pod/{name}", "--for=condition=Ready", "--timeout=60s")
+        self.wait_for_more()
+
+    def acknowledged(self):
+        log = self.namespace.kubectl("logs", self.name)
+        assert "Traceback" not in log, log[-3000:]
+        lines = (line.split() for line in log.splitlines() if line.startswith(f"{self.name}-"))
+        return {workflow_id: float(seconds) for workflow_id, seconds in lines}
+
+    def wait_for_more(self):
+        before = len(self.acknowledged())
+        eventually(lambda: len(self.acknowledged()) > before + 5)
+
+
+async def check_that_nothing_was_lost(installation, namespace, *callers):
+    for caller in callers:
+        caller.wait_for_more()
+        acknowledged = caller.acknowledged()
+        print(f"\nThe longest pause of {caller.name}: {max(acknowledged.values()):.1f} s")
+        async with installation.client(namespace) as client:
+            stored = [run.id async for run in client.list_workflows()]
+        assert acknowledged.keys() <= set(stored)
+        assert len(stored) == len(set(stored))
+
+
+@pytest.mark.core
+async def test_a_rolling_restart_fails_no_call(installation, namespace):
+    caller = Caller(namespace, "rolling", f"perdure.{installation.name}.svc")
+    old = installation.replicas()
+    installation.kubectl("rollout", "restart", "deployment/perdure")
+    installation.wait_until_ready()
+
+    assert installation.owner_of(namespace) in installation.replicas().keys() - old.keys()
+    await check_that_nothing_was_lost(installation, namespace, caller)
+    namespace.apply(deployment(), execution("echo", "Echo", 1))
+    namespace.status("wfe/echo", result="1")
+
+
+async def test_a_frozen_or_killed_owner_loses_nothing(installation, namespace):
+    sharing = '{"spec": {"template": {"spec": {"shareProcessNamespace": true}}}}'
+    installation.kubectl("patch", "deployment/perdure", "--patch", sharing)
+    installation.wait_until_ready()
+    callers = {
+        pod: Caller(namespace, f"caller-{number}", address)
+        for number, (pod, address) in enumerate(installation.replicas().items())
+    }
+    owner = installation.owner_of(namespace)
+    [other] = callers.keys() - {owner}
+
+    installation.kubectl("exec", owner, "--", "sh", "-c", SIGNAL, "STOP")
+    try:
+        eventually(lambda: installation.owner_of(namespace) == other)
+        callers[other].wait_for_more()
+    finally:
+        installation.kubectl("exec", owner, "--", "sh", "-c", SIGNAL, "CONT")
+    await check_that_nothing_was_lost(installation, namespace, *callers.values())
+
+    installation.kubectl(
+        "exec", installation.owner_of(namespace), "--", "sh", "-c", f"(sleep 1; {SIGNAL}) >&- 2>&- &", "KILL"
+    )
+    eventually(lambda: any(pod["status"]["containerStatuses"][0]["restartCount"] for pod in installation.all("pods")))
+    installation.wait_until_ready()
+    await check_that_nothing_was_lost(installation, namespace, *callers.values())

@@ -1,0 +1,1 @@
+"""Replicas: which of them serves each namespace, and which runs the controllers."""

@@ -1,0 +1,167 @@
+"""Keeps this replica's service in step with the Leases: it opens its own namespaces, and has routes to the others."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from perdure_operator.api.service import Service
+from perdure_operator.controllers.kube.client import LEASE, Body, Key, Kube, KubeError
+from perdure_operator.controllers.replicas import leases
+from perdure_operator.controllers.replicas.spreading import plan_moves
+from perdure_operator.engine.errors import Unavailable
+from perdure_operator.stores.contract import NamespaceStore, Store, StoreError
+
+logger = logging.getLogger(__name__)
+
+_RENEWAL_SECONDS = leases.DURATION_SECONDS / 5
+_LOOK_SECONDS = 1.0
+_PACE_SECONDS = 0.05
+_LEAVING_SECONDS = 10.0
+
+
+class LeasePlacement:
+    def __init__(self, kube: Kube, home: str, me: str, url: str) -> None:
+        """`home` is the Kubernetes namespace of the Leases, and `url` where other replicas reach this one."""
+        self._kube = kube
+        self._home = home
+        self._me = me
+        self._url = url
+        self._role: leases.Role = "replica"
+        self._pulses = leases.Pulses()
+        self._asked: set[str] = set()  # They get a Lease if they have none.
+        self._renewing = asyncio.Lock()
+        self._doubt = asyncio.Event()
+        self._next_look: asyncio.Future[set[str]] = asyncio.get_running_loop().create_future()
+
+    async def settle(self, namespace: str) -> None:
+        while not self._next_look.done():
+            self._asked.add(namespace)
+            self.doubt()
+            if namespace in await asyncio.shield(self._next_look):
+                return
+        raise Unavailable("The server is shutting down.")
+
+    def doubt(self) -> None:
+        self._doubt.set()
+
+    async def holder_of(self, namespace: str) -> str | None:
+        return leases.holder(await self._kube.find(LEASE, Key(self._home, leases.namespace_lease_name(namespace))))
+
+    async def is_mine(self, namespace: str) -> bool:
+        return await self.holder_of(namespace) == self._me
+
+    async def keep_renewing(self) -> None:
+        while True:
+            try:
+                await self._renew()
+            except KubeError as error:
+                logger.warning("Could not renew this replica's Lease: %s", error)
+            await asyncio.sleep(_RENEWAL_SECONDS)
+
+    async def keep_looking(self, service: Service) -> None:
+        """Once this is cancelled, no call waits for a namespace any more."""
+        try:
+            while True:
+                self._doubt.clear()
+                # Whoever asks from now on needs a look that begins later.
+                this_look, self._next_look = self._next_look, asyncio.get_running_loop().create_future()
+                settled: set[str] = set()
+                try:
+                    settled = await self._look(service)
+                except KubeError as error:
+                    logger.log(logging.DEBUG if error.is_outdated else logging.WARNING, "Placement: %s", error)
+                    self.doubt()
+                    await asyncio.sleep(0 if error.is_outdated else _LOOK_SECONDS)
+                finally:
+                    this_look.set_result(settled)
+                await asyncio.sleep(_PACE_SECONDS)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_LOOK_SECONDS):
+                        await self._doubt.wait()
+        finally:
+            self._next_look.set_result(set())
+
+    async def hand_over(self) -> None:
+        """Gives every namespace to the replicas that stay, if there are any."""
+        self._role = "leaving-replica"
+        try:
+            async with asyncio.timeout(_LEAVING_SECONDS):
+                await self._renew()
+                self.doubt()
+                await asyncio.shield(self._next_look)
+        except (KubeError, TimeoutError) as error:
+            logger.warning("Could not hand the namespaces over: %r", error)
+
+    async def withdraw(self) -> None:
+        """Spares the others the wait for our Lease to run out. The service must have stopped."""
+        with suppress(KubeError, TimeoutError):
+            async with asyncio.timeout(_RENEWAL_SECONDS):
+                if lease := await self._kube.find(LEASE, Key(self._home, self._me)):
+                    await self._delete(lease)
+
+    async def _renew(self) -> None:
+        async with self._renewing:
+            before = await self._kube.find(LEASE, Key(self._home, self._me))
+            await self._kube.put(LEASE, leases.replica_lease(self._home, self._me, self._url, self._role, before))
+        if before is None:
+            self.doubt()
+
+    async def _look(self, service: Service) -> set[str]:
+        """Returns the namespaces that the service now either has or knows the way to."""
+        replicas: dict[str, Body] = {}
+        held: dict[str, Body] = {}
+        async for lease in self._kube.list(LEASE, leases.ROLE_LABEL, namespace=self._home):
+            if leases.role(lease) == "namespace":
+                held[lease["metadata"]["annotations"][leases.NAMESPACE_ANNOTATION]] = lease
+            else:
+                replicas[lease["metadata"]["name"]] = lease
+        for name in self._pulses.expired(replicas.values(), time.monotonic()) - {self._me}:
+            await self._delete(replicas.pop(name))  # This fails if it has just been renewed after all.
+            logger.warning("Replica %s has stopped renewing its Lease.", name)
+
+        self._asked -= held.keys()
+        holders = {name: leases.holder(held.get(name)) for name in {*held, *self._asked, *service.partitions}}
+        staying = {name for name, lease in replicas.items() if leases.role(lease) == "replica"}
+        moves = plan_moves(holders, staying, replicas.keys() - staying, self._me) if self._me in replicas else {}
+
+        async def follow(name: str) -> None:
+            holder = holders[name]
+            if moves.get(name, holder) != self._me:
+                await service.close(name)  # First, so that the successor fences nothing that is in flight.
+            if name in moves:
+                with suppress(KubeError):  # Another replica was quicker, and the next look will show it.
+                    await self._kube.put(LEASE, leases.namespace_lease(self._home, name, moves[name], held.get(name)))
+                    holder = moves[name]
+                    logger.info("Namespace %s goes to %s.", name, holder)
+            if holder == self._me:
+                service.open(name)
+            elif holder in replicas:
+                service.routes[name] = replicas[holder]["spec"]["holderIdentity"]
+            else:
+                service.routes.pop(name, None)
+
+        await asyncio.gather(*map(follow, holders))
+        return {*service.partitions, *service.routes}
+
+    async def _delete(self, lease: Body) -> None:
+        await self._kube.delete(LEASE, Key.of(lease), lease["metadata"]["resourceVersion"])
+
+
+class GuardedStore:
+    """Opening a namespace fences its owner. So a replica that was deposed unawares must not open it again."""
+
+    def __init__(self, store: Store, placement: LeasePlacement) -> None:
+        self._store = store
+        self._placement = placement
+        self.namespaces, self.close = store.namespaces, store.close
+
+    async def open(self, namespace: str) -> NamespaceStore:
+        try:
+            is_mine = await self._placement.is_mine(namespace)
+        except KubeError as error:
+            raise StoreError(f"Its Lease cannot be read: {error}") from error
+        if not is_mine:
+            self._placement.doubt()
+            raise StoreError("Its Lease has gone to another replica.")
+        return await self._store.open(namespace)
