@@ -153,6 +153,7 @@ async def test_a_port_in_use_is_named(tmp_path, door):
         assert f"{port}: Address already in use" in await complaint(
             await dev(tmp_path / "a.db", f"--{door}-port={port}")
         )
+    assert list(tmp_path.iterdir()) == []
 
 
 async def test_someone_elses_database_is_left_alone(tmp_path):

@@ -54,6 +54,17 @@ async def test_a_child_that_ended_after_the_reset_point_is_not_awaited_for_ever(
     assert (await stage.story()).endswith(f"{RESET} ChildCompleted WorkflowTaskScheduled")
 
 
+@pytest.mark.parametrize("is_deleted", [False, True])
+async def test_nor_is_one_that_ended_after_its_parent_closed(stage, is_deleted):
+    await stage.begin(child())
+    await stage.step(finish())
+    if is_deleted:
+        await stage.call("DeleteWorkflowExecution", workflow_execution={"workflow_id": "child"})
+    await reset(stage, 9)
+    assert (await stage.story()).endswith(f"{RESET} ChildTerminated WorkflowTaskScheduled")
+    assert (await stage.event("ChildTerminated")).started_event_id == 6
+
+
 @pytest.mark.parametrize("event_id", [-1, 0, 1, 2, 5, 6, 99])
 async def test_a_reset_needs_the_end_of_a_workflow_task(stage, event_id):
     await stage.begin(timer())

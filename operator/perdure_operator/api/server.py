@@ -56,9 +56,8 @@ async def serve(
     service = Service(store, limits or Limits(), clock or SystemClock(), provisioned or only_default, placement)
     async with AsyncExitStack() as doors:
         # A port that is in use must be found before the store is fenced, which would depose the server that has it.
+        check_ports(host, grpc_port, http_port)
         listener = doors.enter_context(_listen(host, http_port, "HTTP"))
-        if grpc_port:
-            _listen(host, grpc_port, "gRPC").close()
         try:
             await service.start()
             if provisioned is None and placement is None:
@@ -78,6 +77,11 @@ async def serve(
             yield Server(service, "127.0.0.1" if host == "0.0.0.0" else host, grpc_port, http_port)
         finally:
             await service.stop()
+
+
+def check_ports(host: str, grpc_port: int | None, http_port: int) -> None:
+    with _listen(host, http_port, "HTTP"), _listen(host, grpc_port or 0, "gRPC"):
+        pass
 
 
 def _listen(host: str, port: int, what: str) -> socket.socket:

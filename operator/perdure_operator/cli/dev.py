@@ -17,7 +17,7 @@ _PORT = click.IntRange(0, 65535)
 @limits_option
 def dev(store: str, grpc_port: int, http_port: int, limits: Limits) -> None:
     """Run a server on this machine, with the namespace `default`."""
-    from perdure_operator.api.server import CannotListen, serve
+    from perdure_operator.api.server import CannotListen, check_ports, serve
     from perdure_operator.stores.contract import StoreError
     from perdure_operator.stores.urls import opened_store
 
@@ -32,6 +32,7 @@ def dev(store: str, grpc_port: int, http_port: int, limits: Limits) -> None:
             await stop.wait()
 
     try:
+        check_ports("127.0.0.1", grpc_port, http_port)  # Before a new store's file is made.
         run(main)
     except (StoreError, CannotListen) as error:
         raise click.ClickException(str(error)) from error

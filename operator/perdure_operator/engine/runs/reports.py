@@ -1,7 +1,7 @@
 """The end of a child's chain of runs, as its parent's history will record it."""
 
 from temporalio.api.enums.v1 import event_type_pb2 as events
-from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.history.v1 import ChildWorkflowExecutionStartedEventAttributes, HistoryEvent
 
 from perdure_operator.engine.messages import carry
 from perdure_operator.engine.runs import signals, workflow_tasks
@@ -18,6 +18,10 @@ _FOR_PARENT = {
 
 
 def write(child: Run, context: Context, closing: HistoryEvent) -> None:
+    child.add(Report(child.serial(), for_parent(child, context, closing)))
+
+
+def for_parent(child: Run, context: Context, closing: HistoryEvent) -> HistoryEvent:
     event = context.event(_FOR_PARENT[closing.event_type])
     name = closing.WhichOneof("attributes")
     assert name
@@ -26,7 +30,13 @@ def write(child: Run, context: Context, closing: HistoryEvent) -> None:
     report.namespace, report.workflow_type.name = context.namespace, child.workflow_type
     report.initiated_event_id = child.started.parent_initiated_event_id
     report.workflow_execution.CopyFrom(signals.execution_of(child))
-    child.add(Report(child.serial(), event))
+    return event
+
+
+def of_deleted(context: Context, started: ChildWorkflowExecutionStartedEventAttributes) -> HistoryEvent:
+    event = context.event(events.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_TERMINATED)
+    carry(started, event.child_workflow_execution_terminated_event_attributes)
+    return event
 
 
 def deliver(child: Run, context: Context, report: Report, parent: Run | None) -> None:

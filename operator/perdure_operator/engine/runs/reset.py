@@ -11,7 +11,7 @@ from temporalio.api.enums.v1.reset_pb2 import (
     RESET_REAPPLY_TYPE_SIGNAL,
 )
 from temporalio.api.failure.v1 import Failure, ResetWorkflowFailureInfo
-from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.history.v1 import ChildWorkflowExecutionStartedEventAttributes, HistoryEvent
 from temporalio.api.update.v1 import Request
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
@@ -59,7 +59,7 @@ def reset(
     history: Sequence[HistoryEvent],
     later: Iterable[HistoryEvent],
 ) -> Run:
-    """`history` is all of the base run's, and `later` that of the runs that continued it."""
+    """`history` is all of the base run's, and `later` what happened after it: to its continuations and children."""
     kept = history[: max(request.workflow_task_finish_event_id - 1, 0)]
     task = _last_task(kept) if request.workflow_task_finish_event_id <= len(history) + 1 else None
     if task is None:
@@ -100,6 +100,19 @@ def reset(
         heir = run if current.first_run_id == run.first_run_id else None  # Another chain has a family of its own.
         closing.terminate(current, context, request.reason, "history-resetter", heir=heir)
     return run
+
+
+def children_left_waiting(
+    history: Sequence[HistoryEvent], request: ResetWorkflowExecutionRequest
+) -> list[ChildWorkflowExecutionStartedEventAttributes]:
+    """Those that had started by the reset point, and whose end this history never heard of."""
+    ended = {workflow_tasks.ended_part(event) for event in history}
+    return [
+        event.child_workflow_execution_started_event_attributes
+        for event in history[: max(request.workflow_task_finish_event_id - 1, 0)]
+        if event.event_type == events.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_STARTED
+        and event.child_workflow_execution_started_event_attributes.initiated_event_id not in ended
+    ]
 
 
 def _last_task(kept: Sequence[HistoryEvent]) -> WorkflowTask | None:

@@ -1,13 +1,15 @@
 """The calls that act on a run from outside: signal, query, cancel, terminate, reset, delete and change options."""
 
+from collections.abc import Iterator
+
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import QueryRejectCondition, ResourceExhaustedCause, WorkflowExecutionStatus
-from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.history.v1 import ChildWorkflowExecutionStartedEventAttributes, HistoryEvent
 from temporalio.api.query.v1 import QueryRejected
 from temporalio.api.workflowservice import v1 as api
 
 from perdure_operator.engine.errors import NotFound, Refused, ResourceExhausted
-from perdure_operator.engine.runs import closing, options, reset, signals
+from perdure_operator.engine.runs import closing, options, reports, reset, signals
 from perdure_operator.engine.runs.state import Run
 from perdure_operator.history.calls import Call, Outcome
 from perdure_operator.history.namespace import Namespace
@@ -94,7 +96,9 @@ def reset_run(namespace: Namespace, request: api.ResetWorkflowExecutionRequest, 
             later += runs.history(follower)
     if follower is current:
         later += [part.event for part in current.buffer.values()]
-    run = reset.reset(base, current, namespace.context, request, runs.history(base), later)
+    history = runs.history(base)
+    later += _ends_of_children(namespace, reset.children_left_waiting(history, request))
+    run = reset.reset(base, current, namespace.context, request, history, later)
     _remember(namespace, run, receipt)
     return api.ResetWorkflowExecutionResponse(run_id=run.run_id)
 
@@ -111,6 +115,23 @@ def change_options(namespace: Namespace, request: api.UpdateWorkflowExecutionOpt
     signals.check_open(run)
     options.change(run, namespace.context, request.workflow_execution_options, request.update_mask, request.identity)
     return api.UpdateWorkflowExecutionOptionsResponse(workflow_execution_options=options.options_of(run))
+
+
+def _ends_of_children(
+    namespace: Namespace, children: list[ChildWorkflowExecutionStartedEventAttributes]
+) -> Iterator[HistoryEvent]:
+    """A child that ended after its parent closed told nobody, and the reset run would wait for it for ever."""
+    runs = namespace.runs
+    for child in children:  # So that one load fetches them all.
+        runs.has(child.workflow_execution.workflow_id, child.workflow_execution.run_id)
+    for child in children:
+        run = runs.find(child.workflow_execution.workflow_id, child.workflow_execution.run_id)
+        while run and run.next_run_id:
+            run = runs.find(run.workflow_id, run.next_run_id)
+        if run is None:
+            yield reports.of_deleted(namespace.context, child)
+        elif not run.is_open:
+            yield reports.for_parent(run, namespace.context, runs.last_event(run))
 
 
 def _check_explanation(namespace: Namespace, identity: str, size: int) -> None:
