@@ -2,11 +2,12 @@ import math
 import traceback
 from collections import deque
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from typing import Annotated, Any, Literal, NamedTuple, NewType, TypedDict
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pydantic
 import pytest
@@ -87,6 +88,19 @@ class Anything(pydantic.BaseModel):
     blob: bytes = b""
 
 
+class Login(pydantic.BaseModel):
+    user: str
+    token: str = pydantic.Field("", exclude=True)
+
+
+class Admin(Login):
+    realm: str
+
+
+class Team(pydantic.BaseModel):
+    members: list[Login]
+
+
 class Point(NamedTuple):
     x: int
     day: date
@@ -117,6 +131,8 @@ ARRIVE_WHOLE = [
     ({"a": [Rate.RANGE]}, dict[str, list[Rate]]),
     (Line(Decimal("28.99"), DAY, Colour.RED, b"\x00\xff", _private=3), Line),
     (INVOICE, Invoice),
+    (Team(members=[Login(user="a")]), Team),
+    (time(9, tzinfo=UTC), time),
     ({"a": [INVOICE, None]}, dict[str, list[Invoice | None]]),
     (INVOICE, Cat | Invoice),
     (Home(Dog("Rex", DAY), {1: Decimal(2)}), Home),
@@ -164,6 +180,10 @@ def test_without_a_type_it_arrives_as_plain_json():
         (Cat(pydantic.SecretBytes(b"x")), "asterisks"),
         ([Anything(password=SECRET)], "asterisks"),
         (Anything(blob=b"\xff"), "base64"),
+        (Login(user="a", token=SECRET), "'token' of this Login"),
+        (Team(members=[Admin(user="a", realm=SECRET)]), "'realm' of this Admin"),
+        (Cat(time(9, tzinfo=ZoneInfo("Europe/Paris"))), "time zone"),
+        ([{1: "a", "1": SECRET}], "arrive as one"),
         (object(), "object has no JSON form"),
         ({(1, 2): SECRET}, "keys"),
         (SECRET + "\ud800", "Unicode"),
