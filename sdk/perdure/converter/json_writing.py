@@ -53,8 +53,8 @@ def _simplify(value: Any) -> object:
     if isinstance(value, Collection):
         return list(value)
     raise ConversionError(
-        f"A {type(value).__qualname__} has no JSON form. Send a dataclass or a pydantic model, "
-        "or give the client a payload converter for it."
+        "Send a dataclass or a pydantic model, or give the client a payload converter: "
+        f"an object of type {type(value).__qualname__} is not JSON serializable"
     )
 
 

@@ -184,7 +184,7 @@ def test_without_a_type_it_arrives_as_plain_json():
         (Team(members=[Admin(user="a", realm=SECRET)]), "'realm' of this Admin"),
         (Cat(time(9, tzinfo=ZoneInfo("Europe/Paris"))), "time zone"),
         ([{1: "a", "1": SECRET}], "arrive as one"),
-        (object(), "object has no JSON form"),
+        (object(), "type object is not JSON serializable"),
         ({(1, 2): SECRET}, "keys"),
         (SECRET + "\ud800", "Unicode"),
     ],
