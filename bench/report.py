@@ -41,7 +41,7 @@ class Table:
 def write_into(page: Path, name: str, table: Table) -> None:
     """Replaces what lies between `<!-- NAME -->` and `<!-- end -->`."""
     place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    text, found = place.subn(lambda _: f"\n{table}\n\n", page.read_text(encoding="utf-8"))
+    text, found = place.subn(lambda _: f"\n{table}\n\n", page.read_text(encoding="utf-8"), count=1)
     if not found:
         raise LookupError(f"{page} has no line <!-- {name} --> to mark the place of that table.")
     page.write_text(text, encoding="utf-8")
