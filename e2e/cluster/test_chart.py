@@ -1,9 +1,11 @@
 """The installation's namespace enforces the `restricted` Pod Security level, so every test proves that too."""
 
+import secrets
+
 import pytest
 
 from e2e.cluster.installation import RELEASE
-from e2e.cluster.kubectl import CommandFailed
+from e2e.cluster.kubectl import CommandFailed, eventually
 from e2e.cluster.manifests import code, deployment, execution, schedule, task_queue
 
 
@@ -54,3 +56,15 @@ def test_no_deletion_waits_for_an_operator_that_is_gone(installation, namespace)
     assert not any(body["metadata"].get("finalizers") for body in namespace.all("perdure"))
     with installation.stopped():
         namespace.delete(wait=True)
+
+
+async def test_a_store_that_is_nearly_full_says_so_in_an_event(installation, namespace):
+    async with installation.client(namespace) as client:
+        await client.start_workflow("Echo", secrets.token_urlsafe(1 << 20), id="large", task_queue="work")
+    try:
+        installation.install("--set=store.configMaps.budgetMiB=1")
+        events = eventually(lambda: installation.all("events", "--field-selector=reason=StoreNearlyFull"))
+        assert "PostgreSQL" in events[0]["message"]
+    finally:
+        installation.install()
+        installation.wait_until_ready()
