@@ -29,6 +29,10 @@ def set_duration(duration: Duration, value: int) -> None:
     duration.seconds, duration.nanos = divmod(value, SECOND)
 
 
+def set_timestamp(timestamp: Timestamp, instant: int) -> None:
+    timestamp.seconds, timestamp.nanos = divmod(instant, SECOND)
+
+
 def instant(timestamp: Timestamp) -> int:
     return timestamp.seconds * SECOND + timestamp.nanos
 

@@ -8,7 +8,7 @@ from msgspec import msgpack
 from msgspec.structs import astuple
 from temporalio.api.history.v1 import History, HistoryEvent
 
-from perdure_operator.engine.runs.state import HEADER, AnyPart, Header, Run, Seat
+from perdure_operator.engine.runs.state import HEADER, LABELS, AnyPart, Header, Labels, Run, Seat
 from perdure_operator.stores.contract import Chunk, StoredRun
 
 # Of everything that this package puts in a store. Raise it when an older release could misread what is written.
@@ -56,6 +56,12 @@ def decode_run(stored: StoredRun) -> Run:
             run.seats[part_id] = seat
     run.stored, run.touched = set(parts), set()
     return run
+
+
+def decode_listed(stored: StoredRun) -> tuple[Header, Labels | None]:
+    parts = dict(stored.parts)
+    labels = _decode_part(parts[LABELS])[0] if LABELS in parts else None
+    return _decode_header(parts[HEADER])[0], labels if isinstance(labels, Labels) else None
 
 
 def take_chunks(run: Run) -> Iterator[Chunk]:

@@ -6,7 +6,7 @@ from temporalio.api.workflowservice.v1 import PollActivityTaskQueueResponse, Pol
 from perdure_operator.engine.runs import activities, priorities, tokens, updates
 from perdure_operator.engine.runs.context import Context
 from perdure_operator.engine.runs.state import Activity, Run, WorkflowTask
-from perdure_operator.engine.times import SECOND, set_duration
+from perdure_operator.engine.times import set_duration, set_timestamp
 
 
 def for_run(run: Run) -> PollWorkflowTaskQueueResponse:
@@ -23,9 +23,8 @@ def for_workflow_task(run: Run, task: WorkflowTask) -> PollWorkflowTaskQueueResp
     response = for_run(run)
     response.task_token = tokens.write(run, task.scheduled_id, task.started_at)
     response.started_event_id, response.attempt = task.started_id, task.attempt
-    scheduled, started = response.scheduled_time, response.started_time
-    scheduled.seconds, scheduled.nanos = divmod(task.scheduled_at, SECOND)
-    started.seconds, started.nanos = divmod(task.started_at, SECOND)
+    set_timestamp(response.scheduled_time, task.scheduled_at)
+    set_timestamp(response.started_time, task.started_at)
     if run.open_updates:
         response.messages.extend(updates.send(run, task))
     return response
@@ -48,9 +47,8 @@ def for_activity(run: Run, context: Context, activity: Activity) -> PollActivity
     execution = response.workflow_execution
     execution.workflow_id, execution.run_id = run.workflow_id, run.run_id
     response.workflow_type.name = run.workflow_type
-    first, current = response.scheduled_time, response.current_attempt_scheduled_time
-    first.seconds, first.nanos = divmod(activity.scheduled_at, SECOND)
-    current.seconds, current.nanos = divmod(activity.ready_at, SECOND)
+    set_timestamp(response.scheduled_time, activity.scheduled_at)
+    set_timestamp(response.current_attempt_scheduled_time, activity.ready_at)
     set_duration(response.schedule_to_close_timeout, activity.schedule_to_close)
     set_duration(response.start_to_close_timeout, activity.start_to_close)
     set_duration(response.heartbeat_timeout, activity.heartbeat_timeout)

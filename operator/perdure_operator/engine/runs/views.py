@@ -6,33 +6,29 @@ from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 
 from perdure_operator.engine.messages import carry
 from perdure_operator.engine.routing import version_message
-from perdure_operator.engine.runs import activities, activity_controls, children, priorities, signals
-from perdure_operator.engine.runs.state import Activity, Run
-from perdure_operator.engine.times import NEVER, as_duration, as_timestamp
+from perdure_operator.engine.runs import activities, activity_controls, children, priorities
+from perdure_operator.engine.runs.state import Activity, Header, Labels, Run
+from perdure_operator.engine.times import NEVER, as_duration, as_timestamp, set_duration, set_timestamp
 
 
-def summary(run: Run) -> WorkflowExecutionInfo:
-    """Needs only the header and the labels."""
-    info = WorkflowExecutionInfo(
-        execution=signals.execution_of(run),
-        start_time=as_timestamp(run.start_time),
-        execution_time=as_timestamp(run.execution_time),
-        status=run.status,
-        task_queue=run.task_queue,
-        first_run_id=run.first_run_id,
-        history_length=run.next_event_id - 1,
-        history_size_bytes=run.history_bytes,
-        state_transition_count=run.transitions,
-        memo=run.labels.memo,
-        search_attributes=run.labels.search_attributes,
-    )
-    info.type.name = run.workflow_type
-    info.root_execution.workflow_id, info.root_execution.run_id = run.root or (run.workflow_id, run.run_id)
+def summarize(run: Header, labels: Labels | None, info: WorkflowExecutionInfo) -> None:
+    """Fills in a message that is already in its response, because a list has up to a thousand."""
+    execution, root = info.execution, info.root_execution
+    execution.workflow_id, execution.run_id = run.workflow_id, run.run_id
+    root.workflow_id, root.run_id = run.root or (run.workflow_id, run.run_id)
+    info.type.name, info.task_queue, info.first_run_id = run.workflow_type, run.task_queue, run.first_run_id
+    info.status, info.state_transition_count = run.status, run.transitions
+    info.history_length, info.history_size_bytes = run.next_event_id - 1, run.history_bytes
+    set_timestamp(info.start_time, run.start_time)
+    set_timestamp(info.execution_time, run.execution_time)
+    if labels:
+        info.memo.CopyFrom(labels.memo)
+        info.search_attributes.CopyFrom(labels.search_attributes)
     if run.parent:
         info.parent_execution.workflow_id, info.parent_execution.run_id = run.parent
-    if not run.is_open:
-        info.close_time.CopyFrom(as_timestamp(run.close_time))
-        info.execution_duration.CopyFrom(as_duration(run.close_time - run.execution_time))
+    if run.close_time:
+        set_timestamp(info.close_time, run.close_time)
+        set_duration(info.execution_duration, max(0, run.close_time - run.execution_time))
     if run.version:
         versioning = info.versioning_info
         versioning.behavior, versioning.version = run.behavior, run.version
@@ -40,15 +36,14 @@ def summary(run: Run) -> WorkflowExecutionInfo:
         info.worker_deployment_name = versioning.deployment_version.deployment_name
     if run.override is not None:
         info.versioning_info.versioning_override.CopyFrom(run.override)
-    return info
 
 
 def describe(run: Run) -> DescribeWorkflowExecutionResponse:
     started = run.started
     response = DescribeWorkflowExecutionResponse(
-        workflow_execution_info=summary(run),
         pending_activities=[_pending_activity(run, activity) for activity in run.activities.values()],
     )
+    summarize(run, run.labels, response.workflow_execution_info)
     response.workflow_execution_info.priority.CopyFrom(started.priority)
     config = response.execution_config
     carry(started, config)

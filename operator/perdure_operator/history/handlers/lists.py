@@ -81,7 +81,7 @@ def _page(namespace: Namespace, condition: Condition | None, size: int, token: b
         found = await namespace.store.list_runs(condition, after, size + 1, [LABELS, HEADER])
         response, room = api.ListWorkflowExecutionsResponse(), _PAGE_BYTES
         for index, (position, stored) in enumerate(found, start=1):
-            response.executions.append(views.summary(codec.decode_run(stored)))
+            views.summarize(*codec.decode_listed(stored), response.executions.add())
             room -= sum(len(state) for _, state in stored.parts)
             if index < len(found) and (index == size or room < 0):
                 response.next_page_token = codec.encode(position)
