@@ -3,8 +3,9 @@
 import secrets
 
 import pytest
+import yaml
 
-from e2e.cluster.installation import RELEASE
+from e2e.cluster.installation import RELEASE, ROOT
 from e2e.cluster.kubectl import CommandFailed, eventually
 from e2e.cluster.manifests import code, deployment, execution, schedule, task_queue
 
@@ -37,6 +38,22 @@ def test_objects_and_history_outlast_an_uninstall(installation, namespace):
     finally:
         installation.install()
     namespace.status("wfe/waiting", result='"still here"', runId=run_id)
+
+
+def test_history_outlasts_an_upgrade_and_a_rollback(installation, namespace):
+    namespace.apply(execution("waiting", "Echo", "still here"))
+    run_id = namespace.status("wfe/waiting", phase="Running")["runId"]
+    installation.install("--set=podAnnotations.release=next")
+    installation.helm("rollback", RELEASE, "--wait")
+    installation.wait_until_ready()
+    namespace.apply(code(), deployment())
+    namespace.status("wfe/waiting", result='"still here"', runId=run_id)
+
+
+def test_rendering_the_chart_again_cannot_touch_history_or_its_key(installation):
+    first, second = (installation.helm("template", RELEASE, ROOT / "charts/perdure") for _ in range(2))
+    assert first == second
+    assert {body["kind"] for body in yaml.safe_load_all(first) if body}.isdisjoint({"Secret", "ConfigMap", "Namespace"})
 
 
 def test_an_upgrade_brings_the_definitions_up_to_date(installation):

@@ -31,6 +31,12 @@ class Caller:
         eventually(lambda: len(self.acknowledged()) > before + 5)
 
 
+def share_process_namespace(installation):
+    sharing = '{"spec": {"template": {"spec": {"shareProcessNamespace": true}}}}'
+    installation.kubectl("patch", "deployment/perdure", "--patch", sharing)
+    installation.wait_until_ready()
+
+
 async def check_that_nothing_was_lost(installation, namespace, *callers):
     for caller in callers:
         caller.wait_for_more()
@@ -56,9 +62,7 @@ async def test_a_rolling_restart_fails_no_call(installation, namespace):
 
 
 async def test_a_frozen_or_killed_owner_loses_nothing(installation, namespace):
-    sharing = '{"spec": {"template": {"spec": {"shareProcessNamespace": true}}}}'
-    installation.kubectl("patch", "deployment/perdure", "--patch", sharing)
-    installation.wait_until_ready()
+    share_process_namespace(installation)
     callers = {
         pod: Caller(namespace, f"caller-{number}", address)
         for number, (pod, address) in enumerate(installation.replicas().items())
@@ -80,3 +84,19 @@ async def test_a_frozen_or_killed_owner_loses_nothing(installation, namespace):
     eventually(lambda: any(pod["status"]["containerStatuses"][0]["restartCount"] for pod in installation.all("pods")))
     installation.wait_until_ready()
     await check_that_nothing_was_lost(installation, namespace, *callers.values())
+
+
+async def test_an_owner_that_is_killed_for_good_is_replaced(installation, namespace):
+    share_process_namespace(installation)
+    Caller(namespace, "first", f"perdure.{installation.name}.svc")  # Gives the namespace an owner.
+    namespace.kubectl("delete", "pod/first")
+    owner, replicas = installation.owner_of(namespace), installation.replicas()
+    [other] = replicas.keys() - {owner}
+    caller = Caller(namespace, "survivor", replicas[other])
+
+    # Frozen first, so that it cannot hand over when it is told to end.
+    installation.kubectl("exec", owner, "--", "sh", "-c", SIGNAL, "STOP")
+    installation.kubectl("delete", "pod", owner, "--grace-period=1")
+    eventually(lambda: installation.owner_of(namespace) not in (owner, None, ""))
+    await check_that_nothing_was_lost(installation, namespace, caller)
+    installation.wait_until_ready()
