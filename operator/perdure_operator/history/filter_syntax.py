@@ -1,6 +1,6 @@
 """The grammar of list filters. Whatever the text, parsing ends in a tree of bounded size or an error with a place."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
@@ -69,6 +69,7 @@ def excerpt(token: Token) -> str:
     return token if len(token) <= 60 else f"{token[:60]}..."
 
 
+@lru_cache(maxsize=16)  # A filter comes again with each page, and with each refresh of a view.
 def parse(query: str) -> Tree[Token]:
     if len(query) > MAX_CHARACTERS:
         raise bad_filter(MAX_CHARACTERS, f"a filter may have {MAX_CHARACTERS} characters")
