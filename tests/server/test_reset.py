@@ -1,6 +1,6 @@
 import pytest
 
-from perdure_operator.engine.errors import InvalidArgument
+from perdure_operator.engine.errors import FailedPrecondition, InvalidArgument
 from tests.server.stage import TASK, accept, activity, answer, child, continue_as_new, finish, timer
 
 RESET = "WorkflowTaskScheduled WorkflowTaskStarted WorkflowTaskFailed"
@@ -54,15 +54,22 @@ async def test_a_child_that_ended_after_the_reset_point_is_not_awaited_for_ever(
     assert (await stage.story()).endswith(f"{RESET} ChildCompleted WorkflowTaskScheduled")
 
 
-@pytest.mark.parametrize("is_deleted", [False, True])
-async def test_nor_is_one_that_ended_after_its_parent_closed(stage, is_deleted):
+async def test_nor_is_one_that_ended_after_its_parent_closed(stage):
     await stage.begin(child())
     await stage.step(finish())
-    if is_deleted:
-        await stage.call("DeleteWorkflowExecution", workflow_execution={"workflow_id": "child"})
     await reset(stage, 9)
     assert (await stage.story()).endswith(f"{RESET} ChildTerminated WorkflowTaskScheduled")
     assert (await stage.event("ChildTerminated")).started_event_id == 6
+
+
+async def test_no_end_is_made_up_for_a_child_that_has_been_deleted(stage):
+    await stage.begin(child())
+    await stage.step(finish())
+    await stage.call("DeleteWorkflowExecution", workflow_execution={"workflow_id": "child"})
+    with pytest.raises(FailedPrecondition, match="child 'child', which has been deleted"):
+        await reset(stage, 9)
+    await reset(stage, 4)
+    assert await stage.status() == "RUNNING"
 
 
 @pytest.mark.parametrize("event_id", [-1, 0, 1, 2, 5, 6, 99])

@@ -1,7 +1,7 @@
 """The end of a child's chain of runs, as its parent's history will record it."""
 
 from temporalio.api.enums.v1 import event_type_pb2 as events
-from temporalio.api.history.v1 import ChildWorkflowExecutionStartedEventAttributes, HistoryEvent
+from temporalio.api.history.v1 import HistoryEvent
 
 from perdure_operator.engine.messages import carry
 from perdure_operator.engine.runs import signals, workflow_tasks
@@ -30,12 +30,6 @@ def for_parent(child: Run, context: Context, closing: HistoryEvent) -> HistoryEv
     report.namespace, report.workflow_type.name = context.namespace, child.workflow_type
     report.initiated_event_id = child.started.parent_initiated_event_id
     report.workflow_execution.CopyFrom(signals.execution_of(child))
-    return event
-
-
-def of_deleted(context: Context, started: ChildWorkflowExecutionStartedEventAttributes) -> HistoryEvent:
-    event = context.event(events.EVENT_TYPE_CHILD_WORKFLOW_EXECUTION_TERMINATED)
-    carry(started, event.child_workflow_execution_terminated_event_attributes)
     return event
 
 

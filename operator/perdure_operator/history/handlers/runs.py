@@ -8,7 +8,7 @@ from temporalio.api.history.v1 import ChildWorkflowExecutionStartedEventAttribut
 from temporalio.api.query.v1 import QueryRejected
 from temporalio.api.workflowservice import v1 as api
 
-from perdure_operator.engine.errors import NotFound, Refused, ResourceExhausted
+from perdure_operator.engine.errors import FailedPrecondition, NotFound, Refused, ResourceExhausted
 from perdure_operator.engine.runs import closing, options, reports, reset, signals
 from perdure_operator.engine.runs.state import Run
 from perdure_operator.history.calls import Call, Outcome
@@ -129,8 +129,11 @@ def _ends_of_children(
         while run and run.next_run_id:
             run = runs.find(run.workflow_id, run.next_run_id)
         if run is None:
-            yield reports.of_deleted(namespace.context, child)
-        elif not run.is_open:
+            raise FailedPrecondition(
+                f"The run would wait for its child {child.workflow_execution.workflow_id!r}, which has been deleted. "
+                "Reset to a point before that child was started."
+            )
+        if not run.is_open:
             yield reports.for_parent(run, namespace.context, runs.last_event(run))
 
 
