@@ -21,14 +21,7 @@ def owner(stage):
     return stage.service.partitions["default"].namespace.store
 
 
-async def serving_again(stage):
-    partition = stage.service.partitions["default"]
-    while partition.trouble:
-        await partition.next_cycle()
-
-
-async def test_nothing_is_shown_before_it_is_durable(stage):
-    await stage.settle()
+def stall_commits(stage):
     store, entered, may_commit = owner(stage), asyncio.Event(), asyncio.Event()
     commit = store.commit
 
@@ -38,6 +31,18 @@ async def test_nothing_is_shown_before_it_is_durable(stage):
         await commit(batch)
 
     store.commit = slow_commit
+    return entered, may_commit
+
+
+async def serving_again(stage):
+    partition = stage.service.partitions["default"]
+    while partition.trouble:
+        await partition.next_cycle()
+
+
+async def test_nothing_is_shown_before_it_is_durable(stage):
+    await stage.settle()
+    entered, may_commit = stall_commits(stage)
     calls = [stage.send("PollWorkflowTaskQueue", task_queue={"name": "q"})]
     started = stage.start()
     calls.append(stage.send("DescribeWorkflowExecution", execution={"workflow_id": "w"}))
@@ -49,15 +54,7 @@ async def test_nothing_is_shown_before_it_is_durable(stage):
 
 async def test_calls_cannot_pile_up_without_bound_behind_a_stalled_store(stage):
     await stage.begin()
-    store, entered, may_commit = owner(stage), asyncio.Event(), asyncio.Event()
-    commit = store.commit
-
-    async def stalled_commit(batch):
-        entered.set()
-        await may_commit.wait()
-        await commit(batch)
-
-    store.commit = stalled_commit
+    entered, may_commit = stall_commits(stage)
     first = stage.signal()
     await entered.wait()
     waiting = [stage.signal("x" * 2**20, workflow_id="nobody") for _ in range(130)]

@@ -15,7 +15,7 @@ from perdure_operator.api.placement import Placement
 from perdure_operator.api.service import Provisioned, Service, only_default
 from perdure_operator.api.stream_door import StreamDoor
 from perdure_operator.engine.limits import Limits
-from perdure_operator.history.clock import Clock, SystemClock
+from perdure_operator.history.clock import Clock
 from perdure_operator.stores.contract import Store
 
 
@@ -53,7 +53,7 @@ async def serve(
     placement: Placement | None = None,
 ) -> AsyncIterator[Server]:
     """Port 0 is any free port, and no `grpc_port` is no gRPC. `provisioned` namespaces need no registration."""
-    service = Service(store, limits or Limits(), clock or SystemClock(), provisioned or only_default, placement)
+    service = Service(store, limits or Limits(), clock or Clock(), provisioned or only_default, placement)
     async with AsyncExitStack() as doors:
         # A port that is in use must be found before the store is fenced, which would depose the server that has it.
         check_ports(host, grpc_port, http_port)

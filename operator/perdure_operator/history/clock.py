@@ -15,10 +15,6 @@ class Clock:
         return time.time_ns()
 
 
-class SystemClock(Clock):
-    pass
-
-
 class SkippingClock(Clock):
     """Runs at the usual speed, and jumps ahead when it is told to."""
 

@@ -12,7 +12,7 @@ from perdure_operator.engine.routing import version_message
 from perdure_operator.engine.times import as_duration, as_timestamp
 from perdure_operator.history.calls import Call, Outcome
 from perdure_operator.history.namespace import Namespace
-from perdure_operator.history.queues.lanes import ACTIVITY, WORKFLOW, Kind
+from perdure_operator.history.queues.lanes import ACTIVITY, WORKFLOW, Kind, oldest_queued_at
 from perdure_operator.history.queues.queue import NO_LIMITS, Queue
 
 
@@ -70,7 +70,7 @@ def queue_stats(
         and priority in (None, key.priority)
         and version in (None, key.pinned or context.routing.target(name, key.ramped))
     ]
-    oldest = min((next(iter(lane.front.values())).queued_at for lane in lanes if lane.front), default=context.now)
+    oldest = oldest_queued_at(lanes) or context.now
     return TaskQueueStats(
         approximate_backlog_count=sum(lane.backlog for lane in lanes),
         approximate_backlog_age=as_duration(context.now - oldest),

@@ -1,6 +1,7 @@
 """A lane is the tasks of one queue that suit the same workers. Only its front is in memory, however deep it is."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 from temporalio.api.enums.v1 import TaskQueueType
@@ -76,3 +77,7 @@ class Lane:
         for task in tasks:
             self.front[task.ticket], self._last_in_front = task, task.ticket
         self._behind = self._behind - len(tasks) if len(tasks) == wanted else 0
+
+
+def oldest_queued_at(lanes: Iterable[Lane]) -> int | None:
+    return min((next(iter(lane.front.values())).queued_at for lane in lanes if lane.front), default=None)

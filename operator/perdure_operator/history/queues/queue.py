@@ -7,7 +7,7 @@ from temporalio.api.taskqueue.v1 import TaskQueueConfig
 
 from perdure.stream.extensions import QueueLimits, QueueLoad
 from perdure_operator.engine.times import LONGEST, MILLISECOND, NEVER, SECOND
-from perdure_operator.history.queues.lanes import ACTIVITY, WORKFLOW, Kind, Lane, LaneKey
+from perdure_operator.history.queues.lanes import ACTIVITY, WORKFLOW, Kind, Lane, LaneKey, oldest_queued_at
 from perdure_operator.history.queues.pollers import Pool, Sighting
 
 if TYPE_CHECKING:
@@ -48,10 +48,6 @@ class Queue:
 
     def backlog(self, kind: Kind | None = None) -> int:
         return sum(lane.backlog for lane in self.lanes.values() if kind in (None, lane.key.kind))
-
-    def oldest_queued_at(self, kind: Kind | None = None) -> int | None:
-        fronts = (lane.front for lane in self.lanes.values() if lane.front and kind in (None, lane.key.kind))
-        return min((next(iter(front.values())).queued_at for front in fronts), default=None)
 
     @property
     def rate(self) -> float | None:
@@ -104,7 +100,7 @@ class Queue:
             backlog=self.backlog() + len(self.queries),
             held=self.backlog() if self.limits.paused else activities - room,
             running=sum(self.running.values()),
-            oldest_queued_ns=self.oldest_queued_at(),
+            oldest_queued_ns=oldest_queued_at(self.lanes.values()),
             workers=tuple(sorted({identity for _, identity in self.sightings})),
             limits=self.limits,
         )
