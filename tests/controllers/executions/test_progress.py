@@ -8,8 +8,8 @@ from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 from perdure.stream.extensions import QueueLimits, QueueLoad
 from perdure_operator.controllers.executions.following import Sighting
 from perdure_operator.controllers.executions.progress import progress
-from perdure_operator.controllers.executions.story import Story
 from perdure_operator.controllers.starting import json_payload
+from perdure_operator.narration.story import Story
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 LATER = NOON + timedelta(minutes=5)

@@ -14,7 +14,7 @@ from temporalio.api.workflowservice.v1 import (
 
 from perdure.stream.connection import Connection
 from perdure_operator.controllers.calls import unless_missing
-from perdure_operator.controllers.executions.story import Story
+from perdure_operator.narration.story import Story
 
 
 class Sighting(NamedTuple):

@@ -3,14 +3,12 @@
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from temporalio.api.enums.v1 import EventType
-from temporalio.api.history.v1 import HistoryEvent
-
 from perdure_operator.controllers.executions.following import Sighting
-from perdure_operator.controllers.executions.story import cut, failure_text, printable, result_text
-from perdure_operator.controllers.executions.waiting import Queues, waiting_on
 from perdure_operator.controllers.resources.base import Condition
 from perdure_operator.controllers.resources.workflow_execution import Phase, WorkflowExecutionStatus
+from perdure_operator.narration.endings import outcome
+from perdure_operator.narration.text import cut, printable
+from perdure_operator.narration.waiting import Queues, waiting_on
 
 TEXT_BYTES = 4096
 
@@ -59,7 +57,7 @@ def progress(
         "recent_history": list(story.steps),
     }
     if story.ending:
-        phase, text = _outcome(story.ending)
+        phase, text = outcome(story.ending)
         facts["finished_at"] = story.ending.event_time.ToDatetime(UTC)
         if phase == "Completed":
             facts["result"] = cut(text, TEXT_BYTES) if shows_payloads else None
@@ -84,18 +82,3 @@ def progress(
     # A task's pickups and retries write no event, so we look again: the longer nothing happens, the less often.
     quiet_seconds = (now - story.last_event_at).total_seconds()
     return Progress(status, min(max(quiet_seconds / 4, _SOONEST_RECHECK_SECONDS), _LATEST_RECHECK_SECONDS))
-
-
-def _outcome(ending: HistoryEvent) -> tuple[Phase, str]:
-    match ending.event_type:
-        case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED:
-            return "Completed", result_text(ending.workflow_execution_completed_event_attributes.result)
-        case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED:
-            return "Failed", failure_text(ending.workflow_execution_failed_event_attributes.failure)
-        case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED:
-            return "Cancelled", "The workflow was cancelled."
-        case EventType.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED:
-            reason = ending.workflow_execution_terminated_event_attributes.reason
-            return "Terminated", f"The workflow was terminated: {reason or 'no reason was given'}"
-        case _:
-            return "TimedOut", "The workflow ran out of time."

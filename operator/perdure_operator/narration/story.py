@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from google.protobuf.timestamp_pb2 import Timestamp
 from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.workflow.runtime import markers
+from perdure_operator.narration.text import moment, printable, result_text
 
 RECENT_STEPS = 20
 _NAME_BYTES = 200
@@ -25,47 +25,6 @@ _ENDINGS = {
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW,
 }
 _ROUTINE = {"WorkflowTaskScheduled", "WorkflowTaskStarted", "WorkflowTaskCompleted", "ActivityTaskStarted"}
-
-
-def cut(text: str, limit_bytes: int) -> str:
-    """At most that many bytes of UTF-8, with a mark where the rest is missing."""
-    data = text.encode()
-    if len(data) <= limit_bytes:
-        return text
-    mark = f"... ({len(data)} bytes in all)"
-    return data[: limit_bytes - len(mark)].decode(errors="ignore") + mark
-
-
-def printable(text: str, limit_bytes: int) -> str:
-    """One line, in which a workflow's text cannot steer the reader's terminal."""
-    shown = (char if char.isprintable() else char.encode("unicode_escape").decode() for char in cut(text, limit_bytes))
-    return cut("".join(shown), limit_bytes)
-
-
-def moment(time: datetime | Timestamp) -> str:
-    return f"{time if isinstance(time, datetime) else time.ToDatetime():%Y-%m-%dT%H:%M:%SZ}"
-
-
-def failure_text(failure: Failure) -> str:
-    """The failure and each of its causes, without stack traces."""
-    kind = failure.application_failure_info.type
-    if activity := failure.activity_failure_info.activity_type.name:
-        text = f"activity {activity} failed"
-    elif child := failure.child_workflow_execution_failure_info.workflow_execution.workflow_id:
-        text = f"child workflow {child} failed"
-    else:
-        text = f"{kind}: {failure.message}" if kind else failure.message
-    return f"{text}: {failure_text(failure.cause)}" if failure.HasField("cause") else text
-
-
-def result_text(result: Payloads) -> str:
-    if not result.payloads:
-        return "null"
-    payload = result.payloads[0]
-    encoding = payload.metadata.get("encoding", b"").decode(errors="replace")
-    if encoding.startswith("json/"):
-        return payload.data.decode(errors="replace")
-    return "null" if encoding == "binary/null" else f"({len(payload.data)} bytes of {encoding})"
 
 
 def attributes(event: HistoryEvent) -> Any:

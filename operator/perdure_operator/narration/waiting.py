@@ -9,7 +9,8 @@ from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 
 from perdure.stream.extensions import QueueLoad
-from perdure_operator.controllers.executions.story import Story, failure_text, moment, printable
+from perdure_operator.narration.story import Story
+from perdure_operator.narration.text import failure_text, moment, printable
 
 _MOST_NAMED = 3
 _ERROR_BYTES = 300
