@@ -65,6 +65,7 @@ BUILT_IN: Types = {
     "BatcherUser": KEYWORD,
     "BinaryChecksums": KEYWORD_LIST,
     "BuildIds": KEYWORD_LIST,
+    "PerdureAttention": KEYWORD_LIST,
     "PerdureExecution": KEYWORD,
     "TemporalChangeVersion": KEYWORD_LIST,
     "TemporalExternalPayloadCount": INT,

@@ -12,7 +12,7 @@ from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes, Hist
 
 from perdure_operator.engine import times
 from perdure_operator.engine.errors import InvalidArgument
-from perdure_operator.engine.runs import priorities, retries, workflow_tasks
+from perdure_operator.engine.runs import attention, priorities, retries, workflow_tasks
 from perdure_operator.engine.runs.context import Context
 from perdure_operator.engine.runs.draft import BadCommand, Draft
 from perdure_operator.engine.runs.state import Activity, Buffered, Run
@@ -116,7 +116,7 @@ def cancel_if_idle(run: Run, context: Context, activity: Activity, identity: str
     """No worker need be asked about an activity that is not running. Its end follows the task's own events."""
     if activity.cancel_requested_id and not activity.started_at:
         run.add(Buffered(run.serial(), _canceled_event(context, activity, _NOT_STARTED, identity)))
-        run.drop(activity)
+        _drop(run, activity)
 
 
 def start(run: Run, context: Context, activity: Activity, worker: str) -> None:
@@ -233,6 +233,7 @@ def _retry(run: Run, context: Context, activity: Activity, failure: Failure) -> 
         activity.heartbeat_details, activity.heartbeat_at = None, 0
     activity.reset_asked = activity.forget_heartbeat = False
     run.touched.add(activity.id)
+    attention.review(run)
     return state
 
 
@@ -246,8 +247,14 @@ def _canceled_event(context: Context, activity: Activity, details: Payloads, ide
     return event
 
 
-def _end(run: Run, context: Context, activity: Activity, ending: HistoryEvent) -> None:
+def _drop(run: Run, activity: Activity) -> None:
     run.drop(activity)
+    if activity.last_failure is not None:
+        attention.review(run)
+
+
+def _end(run: Run, context: Context, activity: Activity, ending: HistoryEvent) -> None:
+    _drop(run, activity)
     if not activity.started_at:
         workflow_tasks.deliver(run, context, ending)
         return

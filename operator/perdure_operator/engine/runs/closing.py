@@ -10,9 +10,9 @@ from temporalio.api.history.v1 import HistoryEvent
 
 from perdure_operator.engine.messages import carry
 from perdure_operator.engine.routing import version_message
-from perdure_operator.engine.runs import reports, retries, starts, updates, versions, workflow_tasks
+from perdure_operator.engine.runs import attention, reports, retries, starts, updates, versions, workflow_tasks
 from perdure_operator.engine.runs.context import Context
-from perdure_operator.engine.runs.state import Activity, Buffered, Child, ExternalRequest, Run, Timer
+from perdure_operator.engine.runs.state import LABELS, Activity, Buffered, Child, ExternalRequest, Run, Timer
 from perdure_operator.engine.times import SECOND, nanoseconds, set_duration
 
 # A workflow that continues as new in a tight loop would otherwise fill the store as fast as it can write.
@@ -205,6 +205,8 @@ def _close(
                 run.drop(part)
         elif isinstance(part, Activity | Timer | ExternalRequest | Buffered):
             run.drop(part)
+    if LABELS in run.parts:
+        attention.review(run)
     if successor:
         run.next_run_id = successor.run_id
         updates.hand_over(successor, unaccepted)

@@ -9,7 +9,7 @@ from temporalio.api.enums.v1.task_queue_pb2 import TASK_QUEUE_KIND_NORMAL, TASK_
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 
-from perdure_operator.engine.runs import labels, versions
+from perdure_operator.engine.runs import attention, labels, versions
 from perdure_operator.engine.runs.context import Context
 from perdure_operator.engine.runs.state import HEADER, Buffered, Run, WorkflowTask
 from perdure_operator.engine.search_attributes import KEYWORD_LIST
@@ -196,7 +196,10 @@ def abandon(run: Run, context: Context) -> None:
 def succeeded(run: Run) -> None:
     if run.failed_tasks >= _FAILURES_TO_REPORT:
         labels.put(run, _PROBLEMS, KEYWORD_LIST, None)
-    run.task, run.failed_tasks, run.closing = None, 0, False
+    if run.failed_tasks:
+        run.failed_tasks = 0
+        attention.review(run)
+    run.task, run.closing = None, False
     run.touched.add(HEADER)
 
 
@@ -227,6 +230,7 @@ def _try_again(run: Run, context: Context, ending: HistoryEvent, problem: list[s
     attempt = 1 if has_news or run.sticky_queue else task.attempt + 1
     run.sticky_queue = ""
     run.failed_tasks += 1
+    attention.review(run)
     if run.failed_tasks == _FAILURES_TO_REPORT:
         labels.put(run, _PROBLEMS, KEYWORD_LIST, problem)
     return schedule(run, context, attempt)
