@@ -24,7 +24,13 @@ _ENDINGS = {
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT,
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW,
 }
-_ROUTINE = {"WorkflowTaskScheduled", "WorkflowTaskStarted", "WorkflowTaskCompleted", "ActivityTaskStarted"}
+_KINDS = {number: name.removeprefix("EVENT_TYPE_").title().replace("_", "") for name, number in EventType.items()}
+_ROUTINE = {"WorkflowTaskScheduled", "WorkflowTaskStarted", "ActivityTaskStarted"}
+
+
+def kind_of(event: HistoryEvent) -> str:
+    """As in `ActivityTaskScheduled`."""
+    return _KINDS[event.event_type]
 
 
 def attributes(event: HistoryEvent) -> Any:
@@ -40,12 +46,23 @@ class Activity(NamedTuple):
 class Story:
     def __init__(self) -> None:
         self.last_event_id = 0
-        self.last_event_at = datetime.fromtimestamp(0, UTC)
-        self.steps: deque[str] = deque(maxlen=RECENT_STEPS)
         self.activities: dict[int, Activity] = {}  # Those pending, by the event that scheduled them.
         self.timers: dict[str, datetime] = {}  # Those pending, with the time at which each fires.
         self.task_failure: Failure | None = None  # Of the last workflow task, if none has succeeded since.
         self.ending: HistoryEvent | None = None
+        self._last_second = 0
+        self._recent: deque[tuple[int, str, str]] = deque(maxlen=RECENT_STEPS)  # Worded only if they are asked for.
+
+    @property
+    def last_event_at(self) -> datetime:
+        return datetime.fromtimestamp(self._last_second, UTC)
+
+    @property
+    def steps(self) -> list[str]:
+        return [
+            f"{moment(datetime.fromtimestamp(second, UTC))} {kind} {printable(subject, _NAME_BYTES)}".rstrip()
+            for second, kind, subject in self._recent
+        ]
 
     @property
     def successor(self) -> str:
@@ -53,13 +70,14 @@ class Story:
         return str(getattr(attributes(self.ending), "new_execution_run_id", "")) if self.ending else ""
 
     def add(self, event: HistoryEvent) -> None:
-        self.last_event_id, self.last_event_at = event.event_id, event.event_time.ToDatetime(UTC)
-        kind = EventType.Name(event.event_type).removeprefix("EVENT_TYPE_").title().replace("_", "")
-        subject = self._take(kind, event)
-        if kind not in _ROUTINE:
-            self.steps.append(f"{moment(event.event_time)} {kind} {printable(subject, _NAME_BYTES)}".rstrip())
-        if event.event_type in _ENDINGS:
-            self.ending = event
+        self.last_event_id, self._last_second = event.event_id, event.event_time.seconds
+        kind = kind_of(event)
+        if kind == "WorkflowTaskCompleted":
+            self.task_failure = None
+        elif kind not in _ROUTINE:
+            self._recent.append((self._last_second, kind, self._take(kind, event)))
+            if event.event_type in _ENDINGS:
+                self.ending = event
 
     def _take(self, kind: str, event: HistoryEvent) -> str:
         """Notes what the event begins or ends, and returns the name of what it is about."""
@@ -74,15 +92,15 @@ class Story:
             case "ActivityTaskCompleted" | "ActivityTaskFailed" | "ActivityTaskTimedOut" | "ActivityTaskCanceled":
                 return self.activities.pop(details.scheduled_event_id).name
             case "TimerStarted":
-                self.timers[details.timer_id] = self.last_event_at + details.start_to_fire_timeout.ToTimedelta()
+                delay = details.start_to_fire_timeout.ToTimedelta()
+                self.timers[details.timer_id] = event.event_time.ToDatetime(UTC) + delay
             case "TimerFired" | "TimerCanceled":
                 self.timers.pop(details.timer_id, None)
             case "WorkflowTaskFailed":
                 self.task_failure = details.failure
-            case "WorkflowTaskCompleted":
-                self.task_failure = None
             case "MarkerRecorded":
-                return _marker_subject(event)
+                name = local_activity(event)
+                return f"{name} (local activity)" if name else str(details.marker_name)
             case "WorkflowExecutionUpdateAccepted":
                 return str(details.accepted_request.input.name)
         if hasattr(details, "workflow_type"):
@@ -94,11 +112,11 @@ class _LocalActivity(msgspec.Struct):
     activity_type: str
 
 
-def _marker_subject(event: HistoryEvent) -> str:
+def local_activity(event: HistoryEvent) -> str | None:
     """SDKs record a local activity as a marker, with its name inside. The official ones' detail is `data`."""
     marker = event.marker_recorded_event_attributes
     try:
         data = result_text(marker.details.get(markers.NOTE) or marker.details.get("data", Payloads()))
-        return f"{msgspec.json.decode(data, type=_LocalActivity).activity_type} (local activity)"
+        return msgspec.json.decode(data, type=_LocalActivity).activity_type
     except msgspec.DecodeError:
-        return marker.marker_name
+        return None

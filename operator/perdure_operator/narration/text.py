@@ -3,8 +3,10 @@
 from datetime import datetime
 
 from google.protobuf.timestamp_pb2 import Timestamp
-from temporalio.api.common.v1 import Payloads
+from temporalio.api.common.v1 import Payload, Payloads
 from temporalio.api.failure.v1 import Failure
+
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 
 def cut(text: str, limit_bytes: int) -> str:
@@ -26,6 +28,20 @@ def moment(time: datetime | Timestamp) -> str:
     return f"{time if isinstance(time, datetime) else time.ToDatetime():%Y-%m-%dT%H:%M:%SZ}"
 
 
+def duration(seconds: float) -> str:
+    """In at most two units, as in `20 ms`, `1.5 s` and `3 min 20 s`."""
+    if seconds < 0.9995:
+        return f"{max(seconds, 0) * 1000:.0f} ms"
+    if seconds < 9.95:
+        return f"{seconds:.2g} s"
+    left, counts = round(seconds), []
+    for unit, size in _UNITS:
+        count, left = divmod(left, size)
+        if count or counts:
+            counts.append((count, unit))
+    return " ".join(f"{count} {unit}" for count, unit in counts[:2] if count)
+
+
 def failure_text(failure: Failure) -> str:
     """The failure and each of its causes, without stack traces."""
     kind = failure.application_failure_info.type
@@ -39,9 +55,10 @@ def failure_text(failure: Failure) -> str:
 
 
 def result_text(result: Payloads) -> str:
-    if not result.payloads:
-        return "null"
-    payload = result.payloads[0]
+    return payload_text(result.payloads[0]) if result.payloads else "null"
+
+
+def payload_text(payload: Payload) -> str:
     encoding = payload.metadata.get("encoding", b"").decode(errors="replace")
     if encoding.startswith("json/"):
         return payload.data.decode(errors="replace")

@@ -1,6 +1,6 @@
 """Answers in words what an open run is waiting for, and why. It knows nothing of Kubernetes and does no I/O."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 
 from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState
@@ -17,21 +17,32 @@ _ERROR_BYTES = 300
 _REASON_BYTES = 600
 
 Queues = Mapping[str, QueueLoad]
+When = Callable[[datetime], str]
+
+
+def _at(time: datetime) -> str:
+    return f"at {moment(time)}"
 
 
 def waiting_on(
-    run: DescribeWorkflowExecutionResponse, story: Story, queues: Queues, now: datetime, *, quotes_errors: bool = True
+    run: DescribeWorkflowExecutionResponse,
+    story: Story,
+    queues: Queues,
+    now: datetime,
+    *,
+    quotes_errors: bool = True,
+    when: When = _at,
 ) -> str:
     reasons = [
         f"{reason} (last error: {printable(failure_text(error), _ERROR_BYTES)})" if error and quotes_errors else reason
-        for reason, error in _reasons(run, story, queues, now)
+        for reason, error in _reasons(run, story, queues, now, when)
     ] or ["a signal or an update"]
     named = "; ".join(printable(reason, _REASON_BYTES) for reason in reasons[:_MOST_NAMED])
     return f"{named}; and {len(reasons) - _MOST_NAMED} more" if len(reasons) > _MOST_NAMED else named
 
 
 def _reasons(
-    run: DescribeWorkflowExecutionResponse, story: Story, queues: Queues, now: datetime
+    run: DescribeWorkflowExecutionResponse, story: Story, queues: Queues, now: datetime, when: When
 ) -> Iterator[tuple[str, Failure | None]]:
     """Each with the error behind it. What is most likely to be the trouble comes first."""
     info = run.workflow_execution_info
@@ -43,18 +54,18 @@ def _reasons(
         elif story.task_failure is None:
             yield "the workflow's next step, which a worker is running", None
     elif info.execution_time.ToDatetime(UTC) > now:
-        yield f"its start at {moment(info.execution_time)}", None
+        yield f"its start {when(info.execution_time.ToDatetime(UTC))}", None
     queue_of = {activity.id: activity.queue for activity in story.activities.values()}
     for activity in sorted(run.pending_activities, key=lambda activity: -activity.attempt):
-        text = _activity(activity, queue_of.get(activity.activity_id, info.task_queue), queues, now)
+        text = _activity(activity, queue_of.get(activity.activity_id, info.task_queue), queues, now, when)
         yield text, activity.last_failure if activity.HasField("last_failure") else None
     for child in run.pending_children:
         yield f"child workflow {child.workflow_id} ({child.workflow_type_name})", None
     for fires_at in sorted(story.timers.values()):
-        yield f"a timer that fires at {moment(fires_at)}", None
+        yield f"a timer that fires {when(fires_at)}", None
 
 
-def _activity(activity: PendingActivityInfo, queue: str, queues: Queues, now: datetime) -> str:
+def _activity(activity: PendingActivityInfo, queue: str, queues: Queues, now: datetime, when: When) -> str:
     text = f"activity {activity.activity_type.name}"
     if activity.attempt > 1:
         text += f", attempt {activity.attempt}"
@@ -66,7 +77,7 @@ def _activity(activity: PendingActivityInfo, queue: str, queues: Queues, now: da
     elif activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:
         text += f", running on {activity.last_worker_identity}" if activity.last_worker_identity else ", running"
     elif activity.next_attempt_schedule_time.ToDatetime(UTC) > now:
-        text += f", due at {moment(activity.next_attempt_schedule_time)}"
+        text += f", due {when(activity.next_attempt_schedule_time.ToDatetime(UTC))}"
     else:
         text += f", {_queued(queue, queues)}"
     return text
@@ -78,4 +89,8 @@ def _queued(queue: str, queues: Queues) -> str:
         return f"in queue {queue}, which is paused"
     if load.held:
         return f"in queue {queue}, which is at its limit"
-    return f"in queue {queue}" if load.workers or load.running else f"in queue {queue}, which no worker serves"
+    return f"in queue {queue}, which no worker serves" if is_unserved(load) else f"in queue {queue}"
+
+
+def is_unserved(load: QueueLoad) -> bool:
+    return not (load.workers or load.running or load.limits.paused)

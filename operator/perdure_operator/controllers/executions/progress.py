@@ -54,7 +54,7 @@ def progress(
     facts: dict[str, Any] = {
         "run_id": info.execution.run_id,
         "started_at": info.start_time.ToDatetime(UTC),
-        "recent_history": list(story.steps),
+        "recent_history": story.steps,
     }
     if story.ending:
         phase, text = outcome(story.ending)
