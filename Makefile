@@ -16,7 +16,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(INSTALLED) .tools  ## Perdure beside Temporal. For more: make bench BENCH=--help
+bench: $(INSTALLED) .tools .peers  ## Perdure beside Temporal, Restate and DBOS. For more: make bench BENCH=--help
 	$(BIN)/python -m bench $(BENCH)
 
 e2e: export KUBECONFIG := $(CURDIR)/.venv/kubeconfig
@@ -35,6 +35,12 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 MISSING_TOOLS = $(shell command -v temporal >/dev/null || echo temporalio-cli) $(shell command -v initdb >/dev/null || echo postgresql)
 .tools:
 	$(if $(strip $(MISSING_TOOLS)),micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge $(MISSING_TOOLS))
+
+.peers: bench/peers/requirements.txt
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --requirement $<
+	npm install --silent --ignore-scripts --prefix $@ '@restatedev/restate-server@~1.8'
+	touch $@
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Perdure needs Python 3.11 or newer: try make PYTHON=python3.11")'

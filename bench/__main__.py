@@ -6,11 +6,13 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 import click
 import uvloop
 
-from bench.catalog import BENCHMARKS
+from bench import targets
+from bench.catalog import BENCHMARKS, ON_THIS_DISK
 from bench.orders import place_order
 from bench.processes import ROOT
 from bench.report import Table, write_into
@@ -18,12 +20,13 @@ from bench.systems import SYSTEMS, started
 
 DOCS = ROOT / "docs/performance.md"
 TABLES = list(dict.fromkeys(benchmark.table for benchmark in BENCHMARKS.values()))
-DEFAULT_SYSTEMS = ["temporal", "official", "sqlite", "postgresql"]
 BENCHMARK_SECONDS = 300
 
 
 async def take_turn(system: str, names: Sequence[str], tables: Mapping[str, Table]) -> None:
-    async with started(SYSTEMS[system]) as site, site.queue() as queue:
+    """The benchmarks of one turn share a server, and so a disk."""
+    sync_ms = BENCHMARKS[names[0]].sync_ms
+    async with started(SYSTEMS[system], **({"sync_ms": sync_ms} if sync_ms else {})) as site, site.queue() as queue:
         await asyncio.wait_for(place_order(queue), 60)
         for name in names:
             benchmark, started_at = BENCHMARKS[name], time.perf_counter()
@@ -40,17 +43,17 @@ async def take_turn(system: str, names: Sequence[str], tables: Mapping[str, Tabl
 @click.option("--rounds", default=3, show_default=True, type=click.IntRange(min=1))
 @click.option("--docs", is_flag=True, help="Also write the tables into docs/performance.md.")
 def main(chosen: Sequence[str], only: Sequence[str], configmaps: bool, rounds: int, docs: bool) -> None:
-    """Measures Perdure beside Temporal, and prints Markdown tables. Name benchmarks, their groups, or `all`.
+    """Measures Perdure beside its peers, and prints Markdown tables. Name benchmarks, their groups, or `all`.
 
     \b
-    orders:   order (the default)
+    orders:   order local (the default two) slow-disk
     features: signals updates children fan-out history
     workers:  replay cache start guard
     lists:    list
     """
-    wanted = set(chosen or ["order"])
+    wanted = set(chosen or ["order", "local"])
     names = [name for name, benchmark in BENCHMARKS.items() if wanted & {name, benchmark.table, "all"}]
-    systems = [*(only or DEFAULT_SYSTEMS), *(["configmaps"] if configmaps else [])]
+    systems = [*(only or ON_THIS_DISK), *(["configmaps"] if configmaps else [])]
     tables: defaultdict[str, Table] = defaultdict(Table)
     failures = []
 
@@ -59,17 +62,21 @@ def main(chosen: Sequence[str], only: Sequence[str], configmaps: bool, rounds: i
         due = [name for name in names if round_number == rounds or not BENCHMARKS[name].repeats_itself]
         for system in systems:
             try:
-                if turn := [name for name in due if system in BENCHMARKS[name].systems]:
-                    uvloop.run(take_turn(system, turn, tables))
+                its_own = (name for name in due if system in BENCHMARKS[name].systems)
+                for _, turn in groupby(its_own, key=lambda name: BENCHMARKS[name].sync_ms):
+                    uvloop.run(take_turn(system, list(turn), tables))
             except Exception:  # The other systems' figures are still worth having.
                 traceback.print_exc()
                 failures.append(f"{system} in round {round_number}")
 
-    for name, table in tables.items():
+    pages: dict[str, object] = {**tables}
+    if comparison := targets.compare(tables.get("orders", Table())):
+        pages["targets"] = comparison
+    for name, table in pages.items():
         click.echo(f"\n## {name.title()}\n\n{table}")
     if failures:
         sys.exit(f"\nThese failed, so the tables are incomplete and no page was changed: {', '.join(failures)}.")
-    for name, table in tables.items() if docs else ():
+    for name, table in pages.items() if docs else ():
         write_into(DOCS, name, table)
 
 

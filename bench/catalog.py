@@ -9,6 +9,7 @@ from bench.systems import SYSTEMS, Queue, Site
 
 BOTH_DOORS = ("temporal", "official", "sqlite")
 BOTH_SDKS = ("official", "sqlite")
+ON_THIS_DISK = tuple(system for system in SYSTEMS if system != "configmaps")
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,13 @@ class Benchmark:
     table: str
     systems: tuple[str, ...]
     repeats_itself: bool = False  # Then it runs in one round only.
+    sync_ms: float = 0  # Added to each of the server's syncs.
 
 
 BENCHMARKS = {
     "order": Benchmark(orders.order, "orders", tuple(SYSTEMS)),
+    "local": Benchmark(orders.local, "orders", ("sqlite",)),
+    "slow-disk": Benchmark(orders.on_slow_disk, "orders", ON_THIS_DISK, sync_ms=orders.SLOW_SYNC_MS),
     "signals": Benchmark(features.signals, "features", BOTH_DOORS),
     "updates": Benchmark(features.updates, "features", BOTH_DOORS),
     "children": Benchmark(features.children, "features", BOTH_DOORS),

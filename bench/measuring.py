@@ -4,7 +4,7 @@ import asyncio
 import reprlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import Literal, TypeVar
 
@@ -17,6 +17,9 @@ class Metric:
     name: str
     unit: str
     better: Literal["more", "less"] | None = "less"  # None for a figure that is a ratio already.
+
+    def variant(self, how: str) -> "Metric":
+        return replace(self, name=f"{self.name}, {how}")
 
 
 Samples = AsyncIterator[tuple[Metric, float]]

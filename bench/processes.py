@@ -1,14 +1,16 @@
 """Programs that end with the block that started them, and what they cost while they run."""
 
 import asyncio
+import os
 import shutil
 import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,15 +25,15 @@ class Program:
     process: subprocess.Popen[bytes]
     log: IO[bytes]
     started_at: float
+    ready_seconds: float = 0
 
-    def wait_until(self, is_ready: Callable[[], bool]) -> float:
-        """Returns the seconds from the program's start until it was ready."""
+    def wait_until(self, is_ready: Callable[[], bool]) -> None:
         while not is_ready():
             self.check_alive()
             if time.perf_counter() - self.started_at > PATIENCE_SECONDS:
                 raise TimeoutError(f"{self.process.args!r} was not ready after {PATIENCE_SECONDS} s.")
             time.sleep(0.02)
-        return time.perf_counter() - self.started_at
+        self.ready_seconds = time.perf_counter() - self.started_at
 
     def check_alive(self) -> None:
         if self.process.poll() is not None:
@@ -82,10 +84,27 @@ def running(command: Sequence[object], cwd: Path | str = ROOT, **options: Any) -
             process.wait()
 
 
+def with_slow_disk(command: Sequence[object], sync_ms: float) -> Sequence[object]:
+    """strace holds each sync back, in a program of any language. It stops no other call, and keeps the process id."""
+    if not sync_ms:
+        return command
+    tracing = ["--daemonize", "--follow-forks", "--seccomp-bpf", f"--output={os.devnull}", "--trace=fsync,fdatasync"]
+    return [find_program("strace"), *tracing, f"--inject=fsync,fdatasync:delay_exit={sync_ms}ms", *command]
+
+
+def answers(port: int, path: str) -> bool:
+    with closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
+        try:
+            connection.request("GET", path)
+            return connection.getresponse().status == 200
+        except OSError:
+            return False
+
+
 def find_program(name: str) -> str:
     if path := shutil.which(name):
         return path
-    raise FileNotFoundError(f"`{name}` is not on PATH. `make .tools` installs it into .tools/bin.")
+    raise FileNotFoundError(f"`{name}` is not on PATH. `make .tools` installs Temporal and PostgreSQL into .tools/bin.")
 
 
 def free_ports(count: int) -> list[int]:

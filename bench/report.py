@@ -22,23 +22,29 @@ class Table:
     def add(self, metric: Metric, system: str, value: float) -> None:
         self._rows[metric][system].append(value)
 
+    def samples(self, metric: Metric, system: str) -> list[float]:
+        return self._rows.get(metric, {}).get(system, [])
+
     def __str__(self) -> str:
         systems = [system for system in SYSTEMS if any(row[system] for row in self._rows.values())]
         lines = [["", *(SYSTEMS[system].title for system in systems)]]
         for metric, row in self._rows.items():
             baseline, *others = (row[system] for system in systems)
-            cells = [_figure(metric, values) + _advantage(metric, values, baseline) for values in others]
-            lines.append([metric.name, _figure(metric, baseline), *cells])
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        lines.insert(1, ["-" * width for width in widths])
-        grid = "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+            cells = [figure(metric, values) + _advantage(metric, values, baseline) for values in others]
+            lines.append([metric.name, figure(metric, baseline), *cells])
         machine = (
             f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}"
         )
-        return f"{grid}\n\nMeasured on {machine}."
+        return f"{grid(lines)}\n\nMeasured on {machine}."
 
 
-def write_into(page: Path, name: str, table: Table) -> None:
+def grid(lines: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    ruled = [lines[0], ["-" * width for width in widths], *lines[1:]]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in ruled)
+
+
+def write_into(page: Path, name: str, table: object) -> None:
     """Replaces what lies between `<!-- NAME -->` and `<!-- end -->`."""
     place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     text, found = place.subn(lambda _: f"\n{table}\n\n", page.read_text(encoding="utf-8"), count=1)
@@ -47,7 +53,11 @@ def write_into(page: Path, name: str, table: Table) -> None:
     page.write_text(text, encoding="utf-8")
 
 
-def _figure(metric: Metric, values: Sequence[float]) -> str:
+def times_better(metric: Metric, value: float, baseline: float) -> float:
+    return value / baseline if metric.better == "more" else baseline / value
+
+
+def figure(metric: Metric, values: Sequence[float]) -> str:
     """The median, and half the range as a share of it."""
     if not values:
         return ""
@@ -59,8 +69,7 @@ def _figure(metric: Metric, values: Sequence[float]) -> str:
 def _advantage(metric: Metric, values: Sequence[float], baseline: Sequence[float]) -> str:
     if not (metric.better and values and baseline and median(values) > 0 and median(baseline) > 0):
         return ""
-    ratio = median(values) / median(baseline)
-    return f" (**{_rounded(ratio if metric.better == 'more' else 1 / ratio, 2)}x**)"
+    return f" (**{_rounded(times_better(metric, median(values), median(baseline)), 2)}x**)"
 
 
 def _rounded(value: float, digits: int) -> str:

@@ -1,4 +1,7 @@
-"""Each server at its best, on free ports and an empty store, and with every commit synced before it is acknowledged."""
+"""Each server at its best, on free ports and an empty store, and with every commit synced before it is acknowledged.
+
+`sync_ms` is added to each sync, as a cloud's disk would.
+"""
 
 import json
 import os
@@ -9,12 +12,12 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, replace
-from http.client import HTTPConnection
 from pathlib import Path
+from typing import Any
 
-from bench.processes import Program, find_program, free_ports, memory_bytes, running
+from bench.processes import Program, answers, find_program, free_ports, memory_bytes, running, with_slow_disk
 
 PERDURE = Path(sys.executable).with_name("perdure")
 UNLIMITED = 1_000_000
@@ -46,14 +49,14 @@ class Server:
     grpc_address: str
     http_url: str
     pids: list[int]
-    ready_seconds: float
     idle_bytes: int
     stored_bytes: Callable[[], int]
     temporal_database: Path | None = None
+    start_worker: Callable[[], AbstractContextManager[Program]] | None = None  # Of a peer with an SDK of its own.
 
 
 @contextmanager
-def temporal(settings: Mapping[str, object] = TEMPORAL_SETTINGS) -> Iterator[Server]:
+def temporal(settings: Mapping[str, object] = TEMPORAL_SETTINGS, sync_ms: float = 0) -> Iterator[Server]:
     grpc_port, http_port = free_ports(2)
     with tempfile.TemporaryDirectory() as folder:
         database = Path(folder, "temporal.db")
@@ -62,27 +65,23 @@ def temporal(settings: Mapping[str, object] = TEMPORAL_SETTINGS) -> Iterator[Ser
         command += ["--sqlite-pragma=journal_mode=wal", "--sqlite-pragma=synchronous=2"]
         command += [f"--dynamic-config-value={key}={json.dumps(value)}" for key, value in settings.items()]
         ready_path = "/api/v1/namespaces/default"
-        with _serving(command, grpc_port, http_port, ready_path, lambda: _sqlite_bytes(database)) as server:
+        with serving(command, grpc_port, http_port, ready_path, lambda: _sqlite_bytes(database), sync_ms) as server:
             yield replace(server, temporal_database=database)
 
 
 @contextmanager
-def perdure_on_sqlite() -> Iterator[Server]:
+def perdure_on_sqlite(sync_ms: float = 0) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
         database = Path(folder, "perdure.db")
-        with _perdure(f"sqlite:///{database}", lambda: _sqlite_bytes(database)) as server:
+        with _perdure(f"sqlite:///{database}", lambda: _sqlite_bytes(database), sync_ms) as server:
             yield server
 
 
 @contextmanager
-def perdure_on_postgresql() -> Iterator[Server]:
-    with postgresql() as (url, pid):
-
-        def stored_bytes() -> int:
-            return int(_output(find_program("psql"), url, "-Atc", "SELECT pg_database_size(current_database())"))
-
-        with _perdure(url, stored_bytes) as server:
-            yield replace(server, pids=[*server.pids, pid], idle_bytes=server.idle_bytes + memory_bytes([pid]))
+def perdure_on_postgresql(sync_ms: float = 0) -> Iterator[Server]:
+    with postgresql(sync_ms) as (url, database), _perdure(url, lambda: postgresql_bytes(url)) as server:
+        pid = database.process.pid
+        yield replace(server, pids=[*server.pids, pid], idle_bytes=server.idle_bytes + memory_bytes([pid]))
 
 
 @contextmanager
@@ -103,8 +102,8 @@ def perdure_on_configmaps() -> Iterator[Server]:
 
 
 @contextmanager
-def postgresql() -> Iterator[tuple[str, int]]:
-    """Gives the URL and process id of a server with PostgreSQL's defaults, under which every commit is synced."""
+def postgresql(sync_ms: float = 0) -> Iterator[tuple[str, Program]]:
+    """Gives the URL and process of a server with PostgreSQL's defaults, under which every commit is synced."""
     (port,) = free_ports(1)
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
     url = f"postgresql://postgres@127.0.0.1:{port}/postgres"
@@ -114,38 +113,39 @@ def postgresql() -> Iterator[tuple[str, int]]:
         initialize = [find_program("initdb"), "--username=postgres", "--auth=trust", "--encoding=UTF8", folder]
         subprocess.run(initialize, check=True, stdout=subprocess.DEVNULL, user=user, cwd=folder)
         command = [find_program("postgres"), "-D", folder, "-k", folder, "-p", port]
-        with running(command, user=user, cwd=folder) as program:
+        with running(with_slow_disk(command, sync_ms), user=user, cwd=folder) as program:
             probe = [find_program("pg_isready"), "--quiet", f"--dbname={url}"]
             program.wait_until(lambda: subprocess.run(probe).returncode == 0)
-            yield url, program.process.pid
+            yield url, program
+
+
+def postgresql_bytes(url: str) -> int:
+    return int(_output(find_program("psql"), url, "-Atc", "SELECT pg_database_size(current_database())"))
 
 
 @contextmanager
-def _perdure(store: str, stored_bytes: Callable[[], int]) -> Iterator[Server]:
+def _perdure(store: str, stored_bytes: Callable[[], int], sync_ms: float = 0) -> Iterator[Server]:
     grpc_port, http_port = free_ports(2)
     command = [PERDURE, "dev", f"--store={store}", f"--grpc-port={grpc_port}", f"--http-port={http_port}"]
-    with _serving(command, grpc_port, http_port, "/readyz", stored_bytes) as server:
+    with serving(command, grpc_port, http_port, "/readyz", stored_bytes, sync_ms) as server:
         yield server
 
 
 @contextmanager
-def _serving(
-    command: Sequence[object], grpc_port: int, http_port: int, ready_path: str, stored_bytes: Callable[[], int]
+def serving(
+    command: Sequence[object],
+    grpc_port: int,
+    http_port: int,
+    ready_path: str,
+    stored_bytes: Callable[[], int],
+    sync_ms: float,
+    **options: Any,
 ) -> Iterator[Server]:
-    with running(command) as program:
-        ready_seconds = program.wait_until(lambda: _answers(http_port, ready_path))
+    with running(with_slow_disk(command, sync_ms), **options) as program:
+        program.wait_until(lambda: answers(http_port, ready_path))
         pids = [program.process.pid]
         addresses = f"127.0.0.1:{grpc_port}", f"http://127.0.0.1:{http_port}"
-        yield Server(program, *addresses, pids, ready_seconds, memory_bytes(pids), stored_bytes)
-
-
-def _answers(port: int, path: str) -> bool:
-    with closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
-        try:
-            connection.request("GET", path)
-            return connection.getresponse().status == 200
-        except OSError:
-            return False
+        yield Server(program, *addresses, pids, memory_bytes(pids), stored_bytes)
 
 
 def _sqlite_bytes(database: Path) -> int:

@@ -7,12 +7,15 @@ import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
+import aiohttp
 import temporalio.client
 
 import perdure.client
 from bench import servers
+from bench.peers import servers as peers
 from bench.processes import Program, running
 from bench.servers import Server
 
@@ -20,13 +23,15 @@ from bench.servers import Server
 @dataclass(frozen=True)
 class System:
     title: str
-    start_server: Callable[[], AbstractContextManager[Server]]
-    sdk: Literal["perdure", "temporalio"]
+    start_server: Callable[..., AbstractContextManager[Server]]
+    sdk: Literal["perdure", "temporalio", "own"]
     callers: int  # How many runs at once give it its highest rate.
 
 
 SYSTEMS = {
     "temporal": System("Temporal", servers.temporal, "temporalio", callers=16),
+    "dbos": System("DBOS", peers.dbos, "own", callers=16),
+    "restate": System("Restate", peers.restate, "own", callers=200),
     "official": System("Perdure, official SDK", servers.perdure_on_sqlite, "temporalio", callers=50),
     "sqlite": System("Perdure", servers.perdure_on_sqlite, "perdure", callers=200),
     "postgresql": System("Perdure, PostgreSQL", servers.perdure_on_postgresql, "perdure", callers=200),
@@ -40,13 +45,13 @@ class Queue:
 
     name: str
     worker: Program
-    client: Any  # Of either SDK: they have the same methods.
+    client: Any  # The two SDKs have the same methods. A peer's client only executes.
 
     async def start(self, workflow: str, *arguments: object) -> Any:
         return await self.client.start_workflow(workflow, args=arguments, id=uuid.uuid4().hex, task_queue=self.name)
 
     async def execute(self, workflow: str, *arguments: object) -> Any:
-        return await (await self.start(workflow, *arguments)).result()
+        return await self.client.execute_workflow(workflow, args=arguments, id=uuid.uuid4().hex, task_queue=self.name)
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,8 @@ class Site:
     def unwatched_queue(self, **worker_options: object) -> Iterator[Queue]:
         name = uuid.uuid4().hex[:8]
         command = [sys.executable, "-m", "bench.worker", self.address, name, json.dumps(worker_options)]
-        with running(command, env=self.environment) as worker:
+        start_worker = self.server.start_worker or partial(running, command, env=self.environment)
+        with start_worker() as worker:
             yield Queue(name, worker, self.client)
 
     @asynccontextmanager
@@ -77,12 +83,15 @@ class Site:
 
 
 @asynccontextmanager
-async def started(system: System) -> AsyncIterator[Site]:
-    with system.start_server() as server:
+async def started(system: System, **server_options: object) -> AsyncIterator[Site]:
+    with system.start_server(**server_options) as server:
         async with server.program.watched():
             if system.sdk == "temporalio":
                 client = await temporalio.client.Client.connect(server.grpc_address)
                 yield Site(system, server, server.grpc_address, client)
+            elif system.sdk == "own":
+                async with aiohttp.ClientSession(server.http_url, connector=aiohttp.TCPConnector(limit=0)) as session:
+                    yield Site(system, server, server.http_url, peers.Client(session))
             else:
                 async with stream_client(server) as ours:
                     yield Site(system, server, server.http_url, ours)

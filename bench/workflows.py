@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from bench.sdk import activity, workflow
 
 TIMEOUT = timedelta(minutes=1)
+STAGES = ("debit", "reserve", "ship", "complete")
 
 
 @dataclass
@@ -38,7 +40,19 @@ class Order:
     async def run(self, purchase: Purchase) -> list[str]:
         return [
             await workflow.execute_activity(fulfil, args=[stage, purchase], start_to_close_timeout=TIMEOUT)
-            for stage in ("debit", "reserve", "ship", "complete")
+            for stage in STAGES
+        ]
+
+
+@workflow.defn
+class LocalOrder:
+    @workflow.run
+    async def run(self, purchase: Purchase, options: dict[str, Any]) -> list[str]:
+        return [
+            await workflow.execute_local_activity(
+                fulfil, args=[stage, purchase], start_to_close_timeout=TIMEOUT, **options
+            )
+            for stage in STAGES
         ]
 
 
@@ -123,5 +137,5 @@ class Sleeper:
         self.is_woken = True
 
 
-WORKFLOWS = [Order, Collector, Child, Parent, FanOut, Chain, Sleeper]
+WORKFLOWS = [Order, LocalOrder, Collector, Child, Parent, FanOut, Chain, Sleeper]
 ACTIVITIES: list[Callable[..., object]] = [fulfil, square]

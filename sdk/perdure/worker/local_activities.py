@@ -37,9 +37,9 @@ class LocalActivities:
         return max(self.run.loop.now_ns, int((self._loop.time() - self._epoch) * 1e9))
 
     async def work(self, deadline: float) -> bool:
-        """Records outcomes until none is awaited, or until the deadline. False if a shutdown has cut one short."""
-        run = self.run
-        while run.local_activities and not run.closing:
+        """Records outcomes until none is awaited, one is durable, or time is up. False if a shutdown cut one short."""
+        run, must_store = self.run, False
+        while run.local_activities and not (run.closing or must_store):
             self._follow_the_code()
             if (seconds := deadline - self._loop.time()) <= 0:
                 break
@@ -51,6 +51,7 @@ class LocalActivities:
                     if (outcome := execution.job.result()) is None:
                         return False
                     record_local_activity(run, execution.activity, execution.note, outcome)
+                    must_store |= execution.activity.input.durable
         return True
 
     def _follow_the_code(self) -> None:

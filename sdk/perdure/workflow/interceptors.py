@@ -85,6 +85,7 @@ class StartActivityInput(AnyActivityInput):
 @dataclass(kw_only=True)
 class StartLocalActivityInput(AnyActivityInput):
     local_retry_threshold: timedelta | None = None
+    durable: bool = False
 
 
 @dataclass(kw_only=True)

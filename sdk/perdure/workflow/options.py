@@ -60,6 +60,7 @@ class ActivityConfig(_AnyActivityConfig, total=False):
 
 class LocalActivityConfig(_AnyActivityConfig, total=False):
     local_retry_threshold: timedelta | None
+    durable: bool  # Its outcome is stored before any later local activity begins.
 
 
 class _NewRunConfig(TypedDict, total=False):

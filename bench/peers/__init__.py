@@ -1,0 +1,1 @@
+"""Restate and DBOS. The two applications run in `.peers/`, an environment of their own that `make .peers` builds."""
