@@ -115,7 +115,7 @@ class Context:
         payload_converter: PayloadConverter,
         worker_shutdown: Latch,
         client: "Client | None" = None,
-        metric_meter: MetricMeter = MetricMeter.noop,
+        metric_meter: MetricMeter | None = None,
     ) -> None:
         self.info = info
         self.heartbeat = heartbeat

@@ -11,6 +11,7 @@ from temporalio.converter import PayloadConverter
 
 from perdure.activity.context import ActivityCancellationDetails, CompleteAsyncError, Context, Info, current
 from perdure.logs import ContextLogger
+from perdure.meter import Meter
 
 if TYPE_CHECKING:
     from perdure.client import Client
@@ -89,7 +90,8 @@ def payload_converter() -> PayloadConverter:
 
 
 def metric_meter() -> MetricMeter:
-    return _context().metric_meter
+    """For metrics of your own."""
+    return _context().metric_meter or Meter({"task_queue": info().task_queue, "activity_type": info().activity_type})
 
 
 def log_details(info: Info) -> dict[str, Any]:

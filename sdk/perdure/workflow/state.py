@@ -8,6 +8,7 @@ from typing import Any
 
 from perdure.common import MetricMeter, SearchAttributes, SearchAttributeUpdate
 from perdure.converter import PayloadConverter
+from perdure.meter import Meter
 from perdure.signatures import UNSET
 from perdure.workflow.facts import Info, UpdateInfo, current_update
 from perdure.workflow.runtime import patches, properties
@@ -148,5 +149,6 @@ def extern_functions() -> Mapping[str, Callable[..., Any]]:
 
 
 def metric_meter() -> MetricMeter:
-    """Accepts every measurement and exports none."""
-    return MetricMeter.noop
+    """For metrics of your own. A replay does not repeat a measurement."""
+    run = current_run()
+    return Meter({"task_queue": run.task_queue, "workflow_type": run.workflow_type}, run.once)

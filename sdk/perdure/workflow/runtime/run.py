@@ -14,14 +14,14 @@ from temporalio.api.enums.v1 import command_type_pb2 as commands
 from temporalio.api.enums.v1 import event_type_pb2 as events
 from temporalio.api.history.v1 import HistoryEvent, WorkflowExecutionStartedEventAttributes
 
-from perdure import exceptions
+from perdure import exceptions, logs
 from perdure.common import RawValue
 from perdure.converter import ActivitySerializationContext
 from perdure.converter.conversion import Conversion
 from perdure.workflow.facts import Info
 from perdure.workflow.interceptors import ExecuteWorkflowInput, WorkflowInboundInterceptor, WorkflowOutboundInterceptor
 from perdure.workflow.runtime import chain, turns
-from perdure.workflow.runtime.current import Place, place_of
+from perdure.workflow.runtime.current import Place, place_of, this_thread
 from perdure.workflow.runtime.host import Host
 from perdure.workflow.runtime.local_activities import LocalActivity
 from perdure.workflow.runtime.loop import WorkflowLoop
@@ -44,6 +44,7 @@ class Run:
     has_mail = False
     activity_count = local_activity_count = timer_count = turn_count = 0
     recorded_patches: frozenset[str] = frozenset()
+    when_recorded: list[Callable[[], object]] | None = None  # Called once the server has accepted the task at hand.
     first_task_ns = 0
     task_event_id = 0  # Of the start of the workflow task at hand.
     last_event_id = 0  # Of the events that it has been shown.
@@ -117,6 +118,14 @@ class Run:
             "workflow_type": self.workflow_type,
         }
 
+    def once(self, action: Callable[[], object]) -> None:
+        """Does something on the side, but not in a replay, nor for a task that fails and is worked again."""
+        if self.loop.is_read_only:
+            action()
+        elif not self.loop.is_replaying:
+            self.when_recorded = self.when_recorded or []
+            self.when_recorded.append(action)
+
     def conversion_for_activity(self, type: str, id: str, task_queue: str, *, is_local: bool) -> Conversion:
         if not self.conversion.uses_context:
             return self.conversion
@@ -133,6 +142,7 @@ class Run:
 
     def create(self) -> ExecuteWorkflowInput:
         """Makes the workflow object, before any handler can need it."""
+        logs.subject.set(_log_details)
         definition, payloads = self.definition, self.started.input
         if definition.name is None:
             args = [self.conversion.read(payloads, [RawValue] * len(payloads.payloads))]
@@ -240,6 +250,11 @@ class Run:
             except Exception:  # A `finally` block spins.
                 loop.keep_survivors()
         vars(self).pop("mailbox", None)
+
+
+def _log_details() -> dict[str, Any]:
+    """No method, since a run's context would then hold the run, and only the garbage collector could free both."""
+    return run.log_details() if (run := this_thread.run) else {}
 
 
 def nanoseconds(event: HistoryEvent) -> int:
