@@ -8,6 +8,8 @@ import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Self, cast
 from urllib.parse import urlsplit
@@ -17,7 +19,7 @@ import temporalio.api.operatorservice.v1 as operator_messages
 import temporalio.api.workflowservice.v1 as workflow_messages
 from temporalio.service import OperatorService, RPCError, RPCStatusCode, TLSConfig, WorkflowService
 
-from perdure.stream.connection import Connection, Message
+from perdure.stream.connection import Connection, KeySource, Message
 
 __all__ = [
     "ConnectConfig",
@@ -35,7 +37,7 @@ Metadata = Mapping[str, str | bytes]
 @dataclass
 class ConnectConfig:
     target_host: str
-    api_key: str | None = field(default=None, repr=False)
+    api_key: str | KeySource | None = field(default=None, repr=False)
     tls: bool | TLSConfig | ssl.SSLContext | None = None
     rpc_metadata: Metadata = field(default_factory=dict, repr=False)
     identity: str = ""
@@ -57,12 +59,29 @@ class ConnectConfig:
 
     @property
     def headers(self) -> dict[str, str]:
-        headers = {"authorization": f"Bearer {self.api_key}"} if self.api_key else {}
+        headers = {"perdure-worker": worker} if (worker := os.environ.get("PERDURE_WORKER")) else {}
         for name, value in self.rpc_metadata.items():
             if not isinstance(value, str):
                 raise TypeError(f"The value of {name} in rpc_metadata must be text: it travels as an HTTP header.")
             headers[name.lower()] = value
         return headers
+
+
+def api_key_from_environment() -> str | KeySource | None:
+    """A file wins, so that a pod's own ServiceAccount can stand in for the key that the operator gave it."""
+    if path := os.environ.get("PERDURE_API_KEY_FILE"):
+        return partial(_read_key, Path(path))
+    return os.environ.get("PERDURE_API_KEY", "").strip() or None
+
+
+def tls_from_environment() -> TLSConfig | None:
+    path, name = os.environ.get("PERDURE_CA_FILE"), os.environ.get("PERDURE_TLS_SERVER_NAME")
+    ca = Path(path).read_text(encoding="utf-8-sig") if path else os.environ.get("PERDURE_CA_DATA")
+    return TLSConfig(server_root_ca_cert=ca.encode() if ca else None, domain=name or None) if ca or name else None
+
+
+async def _read_key(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig").strip()
 
 
 class ServiceClient:
@@ -97,7 +116,9 @@ class ServiceClient:
         return connection
 
     def _new_connection(self) -> Connection:
-        return Connection(self._url, headers=self.config.headers, ssl=self._ssl)
+        config = self.config
+        name = config.tls.domain if isinstance(config.tls, TLSConfig) else None
+        return Connection(self._url, api_key=config.api_key, headers=config.headers, ssl=self._ssl, server_name=name)
 
     async def close(self) -> None:
         """Closes the running loop's connection. A later call opens it again."""
@@ -109,16 +130,13 @@ class ServiceClient:
 
     def update_rpc_metadata(self, metadata: Metadata) -> None:
         self.config.rpc_metadata = metadata
-        self._update_headers()
-
-    def update_api_key(self, api_key: str | None) -> None:
-        self.config.api_key = api_key
-        self._update_headers()
-
-    def _update_headers(self) -> None:
-        headers = self.config.headers
         for connection in list(self._connections.values()):
-            connection.headers = headers
+            connection.headers = self.config.headers
+
+    def update_api_key(self, api_key: str | KeySource | None) -> None:
+        self.config.api_key = api_key
+        for connection in list(self._connections.values()):
+            connection.api_key = api_key
 
 
 class _Service:
@@ -167,8 +185,8 @@ def _is_http_url(url: str) -> bool:
 def _ssl_context(tls: bool | TLSConfig | ssl.SSLContext | None) -> ssl.SSLContext | None:
     if not isinstance(tls, TLSConfig):
         return tls if isinstance(tls, ssl.SSLContext) else None
-    if tls != TLSConfig(server_root_ca_cert=tls.server_root_ca_cert):
-        raise ValueError("Only server_root_ca_cert is read from a TLSConfig. For more, pass an ssl.SSLContext.")
+    if tls != TLSConfig(server_root_ca_cert=tls.server_root_ca_cert, domain=tls.domain):
+        raise ValueError("Only server_root_ca_cert and domain are read from a TLSConfig. Pass an ssl.SSLContext.")
     return ssl.create_default_context(cadata=tls.server_root_ca_cert.decode() if tls.server_root_ca_cert else None)
 
 

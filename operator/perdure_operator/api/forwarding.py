@@ -15,12 +15,10 @@ import aiohttp
 from google.rpc.status_pb2 import Status
 
 from perdure.stream import frames
+from perdure_operator.api.security import Security
 from perdure_operator.engine.errors import Cancelled, Refused, Unavailable
-from perdure_operator.history.calls import Call
+from perdure_operator.history.calls import PASSED_HEADERS, Call
 
-FORWARDED = "perdure-forwarded"  # The header that keeps a call from making a second hop.
-
-_CLIENT_NAME = "client-name"
 _CONNECT_SECONDS = 2.0
 _HEARTBEAT_SECONDS = 6.0
 _IDLE_SECONDS = 30.0
@@ -51,9 +49,9 @@ class _Recall(partial[None]):
 class _Link:
     """One connection to another replica. It is never opened again once it has ended."""
 
-    def __init__(self, url: str, client_name: str, on_unavailable: Callable[[], None]) -> None:
+    def __init__(self, url: str, security: Security, on_unavailable: Callable[[], None]) -> None:
         self._url = url
-        self._headers = {FORWARDED: "1", _CLIENT_NAME: client_name}
+        self._security = security
         self._on_unavailable = on_unavailable
         self._ids = itertools.count(1)
         self._calls: dict[int, Call] = {}
@@ -66,11 +64,13 @@ class _Link:
         number, request = next(self._ids), call.request.SerializeToString()
         self._calls[number] = call
         call.undo = _Recall(self._cancel, number)
+        headers = {name: call.headers[name] for name in PASSED_HEADERS if name in call.headers}
+        origin = frames.Origin(call.caller.name, call.caller.rights, headers)
         if call.is_offer:
-            self._send(frames.Offer(number, method, request, call.slots))
+            self._send(frames.Offer(number, method, request, call.slots, origin))
             call.slots, call.on_grant = 0, partial(self._grant, number, call)
         else:
-            self._send(frames.Call(number, method, request, _remaining_ms(call)))
+            self._send(frames.Call(number, method, request, _remaining_ms(call), origin))
 
     async def close(self) -> None:
         """Tasks and replies that are already on their way still reach their callers."""
@@ -102,13 +102,16 @@ class _Link:
         call.send(outcome)
 
     async def _converse(self) -> None:
+        tls = self._security.tls
         try:
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_CONNECT_SECONDS)) as session,
                 session.ws_connect(
                     self._url + frames.PATH,
                     protocols=[frames.SUBPROTOCOL],
-                    headers=self._headers,
+                    headers={"authorization": f"Bearer {self._security.own_token}"},
+                    ssl=tls.calling if tls else True,
+                    server_hostname=tls.server_name if tls else None,
                     heartbeat=_HEARTBEAT_SECONDS,
                     max_msg_size=0,
                 ) as socket,
@@ -166,15 +169,16 @@ class _Link:
 class Forwarder:
     """A call that it holds is granted slots through its `on_grant`, and cancelled through its `undo`."""
 
-    def __init__(self, on_unavailable: Callable[[], None]) -> None:
+    def __init__(self, security: Security, on_unavailable: Callable[[], None]) -> None:
+        self._security = security
         self._on_unavailable = on_unavailable
         self._links: dict[tuple[str, str], _Link] = {}
 
     def submit(self, url: str, method: str, call: Call) -> None:
-        key = (url, call.headers.get(_CLIENT_NAME, "")[:100])  # The stream has headers for a connection, not a call.
+        key = (url, call.request.namespace)  # On a shared link, one tenant's calls would wait behind another's.
         if (link := self._links.get(key)) is None or not link.is_open:
             self._links = {other: link for other, link in self._links.items() if link.is_open}
-            link = self._links[key] = _Link(*key, self._on_unavailable)
+            link = self._links[key] = _Link(url, self._security, self._on_unavailable)
         link.submit(method, call)
 
     def holds(self, call: Call) -> bool:

@@ -1,17 +1,19 @@
 """The door for Temporal's SDKs and tools."""
 
-import asyncio
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
+from perdure.stream import extensions
 from perdure.stream.frames import MAX_REQUEST_BYTES
+from perdure_operator.api.security import call_headers
 from perdure_operator.api.service import Service
+from perdure_operator.api.tls import Tls
 from perdure_operator.engine.errors import Refused
 from perdure_operator.history.calls import AwaitedCall, Response
 
 _SERVICES = ("temporal.api.workflowservice.v1.WorkflowService", "temporal.api.operatorservice.v1.OperatorService")
-_STREAM_ONLY = ("SetQueueLimits", "WatchQueues")
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 # A trailer over 8 KiB makes some clients drop the whole status, and the message is in it twice.
 _LONGEST_MESSAGE = 1000
@@ -41,7 +43,7 @@ class _Methods(grpc.GenericRpcHandler):
         if handler := self._handlers.get(path):
             return handler
         service, _, method = path[1:].partition("/")
-        if service not in _SERVICES or method in _STREAM_ONLY:
+        if service not in _SERVICES or hasattr(extensions, f"{method}Request"):
             return None
 
         async def handle(data: bytes, context: Context) -> bytes:
@@ -60,16 +62,10 @@ class _Methods(grpc.GenericRpcHandler):
             handler, request = self._service.read(method, data)
         except Refused as refusal:
             return refusal
-        wants_headers = method == "GetWorkflowExecutionHistory"
-        headers = {key: str(value) for key, value in context.invocation_metadata() or ()} if wants_headers else None
-        call = AwaitedCall(handler, request, context.time_remaining() or 0, headers)
+        metadata: Any = context.invocation_metadata() or ()  # Only the values of `-bin` keys are bytes.
+        call = AwaitedCall(handler, request, context.time_remaining() or 0, call_headers(metadata))
         call.size = len(data)
-        self._service.submit(method, call)
-        try:
-            return await call.outcome
-        except asyncio.CancelledError:
-            self._service.cancel(call)
-            raise
+        return await self._service.outcome_of(method, call)
 
 
 def _refuse(context: Context, refusal: Refused) -> bytes:
@@ -84,12 +80,30 @@ def _refuse(context: Context, refusal: Refused) -> bytes:
     return b""
 
 
-async def open_door(service: Service, host: str, port: int) -> tuple[grpc.aio.Server, int]:
+def _credentials(tls: Tls) -> grpc.ServerCredentials:
+    """gRPC asks at each handshake whether the certificate has changed."""
+    served = tls.certificate
+
+    def configuration() -> grpc.ServerCertificateConfiguration:
+        return grpc.ssl_server_certificate_configuration([(served.key, served.chain)])
+
+    def if_changed() -> Any:
+        nonlocal served
+        if served is tls.certificate:
+            return None
+        served = tls.certificate
+        return configuration()
+
+    return grpc.dynamic_ssl_server_credentials(configuration(), if_changed)
+
+
+async def open_door(service: Service, host: str, port: int, tls: Tls | None) -> tuple[grpc.aio.Server, int]:
     server = grpc.aio.server(handlers=[_Methods(service)], options=_OPTIONS)
     checks = health.aio.HealthServicer()
     for name in ("", *_SERVICES):
         await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    port = server.add_insecure_port(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    port = server.add_secure_port(address, _credentials(tls)) if tls else server.add_insecure_port(address)
     await server.start()
     return server, port

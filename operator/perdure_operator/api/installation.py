@@ -7,20 +7,21 @@ from typing import TYPE_CHECKING, Any
 from temporalio.api.errordetails.v1 import NamespaceAlreadyExistsFailure, NamespaceNotFoundFailure
 from temporalio.api.workflowservice import v1 as api
 
-from perdure_operator.engine.errors import AlreadyExists, NotFound, Refused, Unavailable
-from perdure_operator.history.calls import AwaitedCall, Response
-from perdure_operator.history.handlers import settings, table
+from perdure_operator.api.rights import RULES
+from perdure_operator.engine.errors import AlreadyExists, NotFound, Refused
+from perdure_operator.history.calls import Call, Response
+from perdure_operator.history.handlers import settings
 
 if TYPE_CHECKING:
     from perdure_operator.api.service import Service
 
-InstallationHandler = Callable[["Service", Any], Awaitable[Response]]
+InstallationHandler = Callable[["Service", Call], Awaitable[Response]]
 
 # The Temporal release whose behaviour this follows. Clients choose features by it.
 TEMPORAL_VERSION = "1.31.0"
 
 
-async def system_info(service: "Service", request: api.GetSystemInfoRequest) -> Response:
+async def system_info(service: "Service", call: Call) -> Response:
     capabilities = api.GetSystemInfoResponse.Capabilities(
         signal_and_query_header=True,
         internal_error_differentiation=True,
@@ -36,7 +37,7 @@ async def system_info(service: "Service", request: api.GetSystemInfoRequest) -> 
     return api.GetSystemInfoResponse(server_version=TEMPORAL_VERSION, capabilities=capabilities)
 
 
-async def cluster_info(service: "Service", request: api.GetClusterInfoRequest) -> Response:
+async def cluster_info(service: "Service", call: Call) -> Response:
     return api.GetClusterInfoResponse(
         server_version=TEMPORAL_VERSION,
         cluster_name=settings.CLUSTER_NAME,
@@ -47,47 +48,48 @@ async def cluster_info(service: "Service", request: api.GetClusterInfoRequest) -
     )
 
 
-async def list_namespaces(service: "Service", request: api.ListNamespacesRequest) -> Response:
-    response = api.ListNamespacesResponse()
+async def list_namespaces(service: "Service", call: Call) -> Response:
+    request, response = call.request, api.ListNamespacesResponse()
     served = service.namespaces - {name for name, partition in service.partitions.items() if partition.trouble}
     names = sorted(name for name in served if name.encode() > request.next_page_token)
+    names = await _visible(service, call, names)
     if 0 < request.page_size < len(names):
         del names[request.page_size :]
         response.next_page_token = names[-1].encode()
     for name in names:
-        with suppress(Unavailable):  # It is in trouble on another replica, or is moving.
-            response.namespaces.append(await _describe(service, name))
+        with suppress(Refused):  # It is in trouble on another replica, or is moving.
+            response.namespaces.append(await _describe(service, call, name))
     return response
 
 
-async def register_namespace(service: "Service", request: api.RegisterNamespaceRequest) -> Response:
+async def register_namespace(service: "Service", call: Call) -> Response:
+    request = call.request
     update = settings.as_update(request)
     settings.check_update(update)
     if await service.exists(request.namespace):
         raise AlreadyExists("Namespace already exists.", NamespaceAlreadyExistsFailure())
     await service.place(request.namespace)
-    await _ask(service, "UpdateNamespace", update)
+    await service.call("UpdateNamespace", update, api.UpdateNamespaceResponse, token=call.token)
     return api.RegisterNamespaceResponse()
 
 
-async def _describe_by_id(service: "Service", request: api.DescribeNamespaceRequest) -> Response:
-    for name in service.namespaces:
-        if settings.namespace_id(name) == request.id:
-            return await _describe(service, name)
-    raise NotFound(f"Namespace {request.id[:100]} is not found.", NamespaceNotFoundFailure(namespace=request.id))
+async def _describe_by_id(service: "Service", call: Call) -> Response:
+    wanted = call.request.id
+    for name in await _visible(service, call, [n for n in service.namespaces if settings.namespace_id(n) == wanted]):
+        return await _describe(service, call, name)
+    raise NotFound(f"Namespace {wanted[:100]} is not found.", NamespaceNotFoundFailure(namespace=wanted))
 
 
-async def _describe(service: "Service", name: str) -> api.DescribeNamespaceResponse:
-    response = await _ask(service, "DescribeNamespace", api.DescribeNamespaceRequest(namespace=name))
-    return api.DescribeNamespaceResponse.FromString(response.SerializeToString())
+async def _visible(service: "Service", call: Call, names: list[str]) -> list[str]:
+    rule = RULES["DescribeNamespace"]
+    if rule.admits(call.caller):  # In every namespace.
+        return names
+    return [name for name in names if rule.admits(await service.gate.caller(call.token, name))]
 
 
-async def _ask(service: "Service", method: str, request: object) -> Response:
-    call = AwaitedCall(table.HANDLERS[method], request)
-    service.submit(method, call)
-    if isinstance(outcome := await call.outcome, Refused):
-        raise outcome
-    return outcome
+async def _describe(service: "Service", call: Call, name: str) -> api.DescribeNamespaceResponse:
+    request = api.DescribeNamespaceRequest(namespace=name)
+    return await service.call("DescribeNamespace", request, api.DescribeNamespaceResponse, token=call.token)
 
 
 HANDLERS: dict[str, InstallationHandler] = {

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
@@ -11,12 +11,18 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 
 from perdure.stream import frames
 from perdure_operator.api.metrics import registry_for
+from perdure_operator.api.origins import is_loopback, refuse_foreign_hosts, refuse_foreign_origins
+from perdure_operator.api.permits import METRICS
 from perdure_operator.api.placement import Placement
+from perdure_operator.api.security import OPEN, Security, bearer_token
 from perdure_operator.api.service import Provisioned, Service, only_default
-from perdure_operator.api.stream_door import StreamDoor
+from perdure_operator.api.stream_door import StreamDoor, identify
 from perdure_operator.engine.limits import Limits
+from perdure_operator.history.callers import Right
 from perdure_operator.history.clock import Clock
 from perdure_operator.stores.contract import Store
+
+Mount = Callable[[web.Application, Service], None]  # Adds routes to the HTTP port.
 
 
 class CannotListen(Exception):
@@ -28,11 +34,12 @@ class Server(NamedTuple):
     host: str
     grpc_port: int | None
     http_port: int
+    has_tls: bool = False
 
     @property
     def url(self) -> str:
         """For Perdure's SDK."""
-        return f"http://{self.host}:{self.http_port}"
+        return f"{'https' if self.has_tls else 'http'}://{self.host}:{self.http_port}"
 
     @property
     def address(self) -> str:
@@ -51,9 +58,12 @@ async def serve(
     clock: Clock | None = None,
     provisioned: Provisioned | None = None,
     placement: Placement | None = None,
+    security: Security = OPEN,
+    mount: Mount | None = None,
 ) -> AsyncIterator[Server]:
     """Port 0 is any free port, and no `grpc_port` is no gRPC. `provisioned` namespaces need no registration."""
-    service = Service(store, limits or Limits(), clock or Clock(), provisioned or only_default, placement)
+    tls = security.tls
+    service = Service(store, limits or Limits(), clock or Clock(), provisioned or only_default, placement, security)
     async with AsyncExitStack() as doors:
         # A port that is in use must be found before the store is fenced, which would depose the server that has it.
         check_ports(host, grpc_port, http_port)
@@ -63,18 +73,21 @@ async def serve(
             if provisioned is None and placement is None:
                 await service.open("default").opened.wait()
             stream = StreamDoor(service)
-            runner = web.AppRunner(_application(service, stream), access_log=None, shutdown_timeout=2)
+            application = _application(service, stream, host)
+            if mount:
+                mount(application, service)
+            runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
             await runner.setup()
             doors.push_async_callback(runner.cleanup)
             doors.push_async_callback(stream.close)
             if grpc_port is not None:
                 from perdure_operator.api.grpc_door import open_door  # A test that needs no gRPC is spared its import.
 
-                grpc_server, grpc_port = await open_door(service, host, grpc_port)
+                grpc_server, grpc_port = await open_door(service, host, grpc_port, tls)
                 doors.push_async_callback(grpc_server.stop, 1)
             http_port = listener.getsockname()[1]
-            await web.SockSite(runner, listener).start()
-            yield Server(service, "127.0.0.1" if host == "0.0.0.0" else host, grpc_port, http_port)
+            await web.SockSite(runner, listener, ssl_context=tls.serving if tls else None).start()
+            yield Server(service, "127.0.0.1" if host == "0.0.0.0" else host, grpc_port, http_port, tls is not None)
         finally:
             await service.stop()
 
@@ -92,7 +105,9 @@ def _listen(host: str, port: int, what: str) -> socket.socket:
         raise CannotListen(f"Cannot listen for {what} on {host}:{port}: {reason}. Choose another port.") from error
 
 
-def _application(service: Service, stream: StreamDoor) -> web.Application:
+def _application(service: Service, stream: StreamDoor, host: str) -> web.Application:
+    render_metrics = make_aiohttp_handler(registry_for(service))
+
     async def is_alive(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -103,9 +118,18 @@ def _application(service: Service, stream: StreamDoor) -> web.Application:
             return web.Response(status=503, text="No namespace can use its store.\n")
         return web.Response(text="ok\n")
 
-    application = web.Application()
+    async def metrics(request: web.Request) -> web.StreamResponse:
+        """They name every tenant's namespace and queues."""
+        caller = await identify(service, bearer_token(request.headers.get("Authorization", "")), METRICS)
+        if Right.MONITOR not in caller.rights:
+            raise web.HTTPForbidden(text=f"{caller.name} may not get {METRICS}.")
+        return await render_metrics(request)
+
+    application = web.Application(middlewares=[refuse_foreign_origins])
+    if is_loopback(host):
+        application.middlewares.append(refuse_foreign_hosts)
     application.router.add_get(frames.PATH, stream.enter)
     application.router.add_get("/healthz", is_alive)
     application.router.add_get("/readyz", is_ready)
-    application.router.add_get("/metrics", make_aiohttp_handler(registry_for(service)))
+    application.router.add_get(METRICS, metrics)
     return application

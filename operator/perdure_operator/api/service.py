@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import re
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError
 from msgspec import MsgspecError
@@ -13,10 +13,13 @@ from temporalio.api.operatorservice import v1 as operator_api
 from temporalio.api.workflowservice import v1 as api
 
 from perdure.stream import extensions
+from perdure.stream.connection import Message
 from perdure.stream.frames import MAX_REQUEST_BYTES
 from perdure_operator.api import installation
-from perdure_operator.api.forwarding import FORWARDED, Forwarder
+from perdure_operator.api.forwarding import Forwarder
+from perdure_operator.api.gate import Gate
 from perdure_operator.api.placement import Placement
+from perdure_operator.api.security import OPEN, Security
 from perdure_operator.engine.errors import (
     Cancelled,
     Internal,
@@ -29,7 +32,7 @@ from perdure_operator.engine.errors import (
 )
 from perdure_operator.engine.limits import Limits
 from perdure_operator.engine.times import NEVER
-from perdure_operator.history.calls import Call, Handler, Response
+from perdure_operator.history.calls import TOKEN, AwaitedCall, Call, Handler, Response
 from perdure_operator.history.clock import Clock
 from perdure_operator.history.handlers.table import HANDLERS, STANDING
 from perdure_operator.history.partition import Partition
@@ -38,6 +41,7 @@ from perdure_operator.stores.contract import Store
 logger = logging.getLogger(__name__)
 
 Provisioned = Callable[[str], Awaitable[bool]]
+ResponseT = TypeVar("ResponseT", bound=Message)
 
 _NAMESPACE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
 _LOBBY_SECONDS = 15
@@ -58,14 +62,21 @@ async def only_default(namespace: str) -> bool:
 
 class Service:
     def __init__(
-        self, store: Store, limits: Limits, clock: Clock, provisioned: Provisioned, placement: Placement | None = None
+        self,
+        store: Store,
+        limits: Limits,
+        clock: Clock,
+        provisioned: Provisioned,
+        placement: Placement | None = None,
+        security: Security = OPEN,
     ) -> None:
         """With no `placement`, this is the only replica."""
         self.limits = limits
+        self.gate = Gate(security.authority, clock, self._route, self.cancel)
         self.partitions: dict[str, Partition] = {}
         self.routes: dict[str, str] = {}  # The URL of the replica that has each of the other namespaces.
         self._placement = placement
-        self._forwarder = Forwarder(placement.doubt if placement else lambda: None)
+        self._forwarder = Forwarder(security, placement.doubt if placement else lambda: None)
         self._store = store
         self._clock = clock
         self._provisioned = provisioned
@@ -83,6 +94,7 @@ class Service:
         await self._forwarder.close()
         await asyncio.gather(*self._tasks)
         await asyncio.gather(*(partition.stop() for partition in self.partitions.values()))
+        self.gate.close()
 
     def serves(self, method: str) -> bool:
         return method in _READERS
@@ -100,13 +112,43 @@ class Service:
             raise InvalidArgument(f"The request is not a {method}Request.") from None
 
     def submit(self, method: str, call: Call) -> None:
+        self.gate.submit(method, call)
+
+    async def call(
+        self,
+        method: str,
+        request: Message,
+        response_type: type[ResponseT],
+        *,
+        token: str,
+        timeout: float = 0,
+        headers: Mapping[str, str] | None = None,
+    ) -> ResponseT:
+        """A call from within this process, checked like any other. Raises `Refused`."""
+        data = request.SerializeToString()
+        call = AwaitedCall(*self.read(method, data), timeout, {**(headers or {}), TOKEN: token})
+        call.size = len(data)
+        if isinstance(outcome := await self.outcome_of(method, call), Refused):
+            raise outcome
+        return response_type.FromString(outcome.SerializeToString())
+
+    async def outcome_of(self, method: str, call: AwaitedCall) -> Response | Refused:
+        self.submit(method, call)
+        try:
+            return await call.outcome
+        except asyncio.CancelledError:
+            self.cancel(call)
+            raise
+
+    def _route(self, method: str, call: Call) -> None:
+        """For a call that has passed the gate."""
         if self._is_stopping:
-            call.send(Unavailable("The server is shutting down."))
+            call.refuse(Unavailable("The server is shutting down."))
         elif handler := installation.handler_for(method, call.request):
-            self._in_background(self._answer(call, handler(self, call.request)))
+            self._in_background(self._answer(call, handler(self, call)))
         elif partition := self.partitions.get(name := call.request.namespace):
             partition.submit(call)
-        elif name in self.routes and FORWARDED not in call.headers:
+        elif name in self.routes and not call.is_forwarded:
             self._forwarder.submit(self.routes[name], method, call)
         elif name not in self._lobbies:
             self._lobbies[name] = [(method, call)]
@@ -114,7 +156,7 @@ class Service:
         elif len(self._lobbies[name]) < _MOST_IN_LOBBY:
             self._lobbies[name].append((method, call))
         else:
-            call.send(Unavailable(f"Namespace {name[:100]!r} is not being served yet."))
+            call.refuse(Unavailable(f"Namespace {name[:100]!r} is not being served yet."))
 
     def grant(self, call: Call, slots: int) -> None:
         if (partition := self.partitions.get(call.request.namespace)) and not self._forwarder.holds(call):
@@ -187,11 +229,10 @@ class Service:
         for method, call in self._lobbies.pop(name):
             if call.ended:
                 continue
-            if refusal is None and (name in self.partitions or FORWARDED not in call.headers):
-                self.submit(method, call)
+            if refusal is None and (name in self.partitions or not call.is_forwarded):
+                self._route(method, call)
             else:
-                call.ended = True
-                call.send(refusal or Unavailable(f"Namespace {name!r} has moved to another replica."))
+                call.refuse(refusal or Unavailable(f"Namespace {name!r} has moved to another replica."))
 
     async def _answer(self, call: Call, work: Awaitable[Response]) -> None:
         outcome: Response | Refused

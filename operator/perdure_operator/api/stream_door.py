@@ -1,17 +1,19 @@
 """The door for Perdure's own SDK: a WebSocket whose frames are batches of calls."""
 
 import asyncio
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from aiohttp import WSCloseCode, WSMsgType, web
 from msgspec import MsgspecError
 
 from perdure.stream import frames
+from perdure_operator.api.permits import EVERYWHERE
+from perdure_operator.api.security import call_headers
 from perdure_operator.api.service import Service
-from perdure_operator.engine.errors import Refused
-from perdure_operator.history.calls import Call, Handler, Response
+from perdure_operator.engine.errors import Refused, Unauthenticated
+from perdure_operator.history.callers import Caller, Right
+from perdure_operator.history.calls import TOKEN, Call, Handler, Response
 
 _HEARTBEAT_SECONDS = 20
 _MOST_SLOTS = 1_000_000
@@ -34,20 +36,28 @@ class _StreamCall(Call):
         self.headers = conversation.headers
 
     def send(self, outcome: Response | Refused) -> None:
-        self._conversation.send(self._id, outcome, is_last=not self.is_offer)
+        if self._conversation.calls.get(self._id) is self:  # Once it has ended, its id may be another call's.
+            self._conversation.send(self._id, outcome, is_last=not self.is_offer)
 
 
 class _StreamOffer(_StreamCall):
-    __slots__ = ()
     is_offer = True
+    _dismissal: Refused | None = None
+
+    def send(self, outcome: Response | Refused) -> None:
+        super().send(self._dismissal or outcome if isinstance(outcome, Refused) else outcome)
+
+    def dismiss(self, refusal: Refused) -> None:
+        """It is told last, after the tasks that it has been given."""
+        self._dismissal = refusal
 
 
 class Conversation:
-    def __init__(self, service: Service, socket: web.WebSocketResponse, headers: Mapping[str, str]) -> None:
+    def __init__(self, service: Service, socket: web.WebSocketResponse, headers: dict[str, str]) -> None:
         self.headers = headers
         self._service = service
         self._socket = socket
-        self._calls: dict[int, _StreamCall] = {}
+        self.calls: dict[int, _StreamCall] = {}
         self._unsent: list[frames.Inbound] = []
         self._unsent_bytes = 0
         self._has_unsent = asyncio.Event()
@@ -71,7 +81,7 @@ class Conversation:
         finally:
             writer.cancel()
             self._all_sent.set()
-            for call in list(self._calls.values()):
+            for call in list(self.calls.values()):
                 self._service.cancel(call)
 
     async def end(self) -> None:
@@ -87,7 +97,7 @@ class Conversation:
             self._unsent.append(frames.Reply(call_id, data := outcome.SerializeToString()))
             self._unsent_bytes += len(data)
         if is_last:
-            self._calls.pop(call_id, None)
+            self.calls.pop(call_id, None)
         if len(self._unsent) == 1:
             self._has_unsent.set()
             self._all_sent.clear()
@@ -95,17 +105,19 @@ class Conversation:
     def _receive(self, message: frames.Outbound) -> None:
         if isinstance(message, frames.Call | frames.Offer):
             self._open(message)
-        elif (call := self._calls.get(message.id)) is None:
+        elif isinstance(message, frames.Renew):
+            self.headers[TOKEN] = message.token
+        elif (call := self.calls.get(message.id)) is None:
             pass  # It has ended, and the caller is yet to hear.
         elif isinstance(message, frames.Cancel):
             if not call.is_offer:
-                del self._calls[message.id]
+                del self.calls[message.id]
             self._service.cancel(call)
         elif call.is_offer:
             self._service.grant(call, _slots(message.slots))
 
     def _open(self, message: frames.Call | frames.Offer) -> None:
-        if message.id in self._calls:
+        if message.id in self.calls:
             raise _Garbled(f"The id {message.id} is already that of an open call.")
         try:
             handler, request = self._service.read(
@@ -120,7 +132,10 @@ class Conversation:
         else:
             call = _StreamOffer(self, message.id, handler, request)
             call.slots = _slots(message.slots)
-        self._calls[message.id], call.size = call, len(message.request)
+        if origin := message.origin:  # The gate believes it only of a replica.
+            call.is_forwarded, call.headers = True, origin.headers | {TOKEN: call.token}
+            call.caller = Caller(origin.caller, cast(frozenset[Right], origin.rights))
+        self.calls[message.id], call.size = call, len(message.request)
         self._service.submit(message.method, call)
 
     async def _write(self) -> None:
@@ -154,8 +169,10 @@ class StreamDoor:
             raise web.HTTPForbidden(text="The stream is not for web pages.")
         if socket.can_prepare(request).protocol != frames.SUBPROTOCOL:
             raise web.HTTPBadRequest(text=f"This is Perdure's stream: a WebSocket that speaks {frames.SUBPROTOCOL}.")
+        headers = call_headers((name.lower(), value) for name, value in request.headers.items())
+        await identify(self._service, headers.get(TOKEN, ""))
         await socket.prepare(request)
-        conversation = Conversation(self._service, socket, request.headers)
+        conversation = Conversation(self._service, socket, headers)
         self._conversations.add(conversation)
         try:
             await conversation.hold()
@@ -165,6 +182,16 @@ class StreamDoor:
 
     async def close(self) -> None:
         await asyncio.gather(*(conversation.end() for conversation in self._conversations))
+
+
+async def identify(service: Service, token: str, scope: str = EVERYWHERE) -> Caller:
+    """Refuses in HTTP's terms."""
+    try:
+        return await service.gate.caller(token, scope)
+    except Unauthenticated as refusal:
+        raise web.HTTPUnauthorized(text=refusal.message, headers={"WWW-Authenticate": "Bearer"}) from None
+    except Refused as refusal:
+        raise web.HTTPServiceUnavailable(text=refusal.message) from None
 
 
 def _decode(data: object) -> list[frames.Outbound]:

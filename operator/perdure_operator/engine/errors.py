@@ -27,6 +27,14 @@ class InvalidArgument(Refused):
     code = code_pb2.INVALID_ARGUMENT
 
 
+class Unauthenticated(Refused):
+    code = code_pb2.UNAUTHENTICATED
+
+
+class PermissionDenied(Refused):
+    code = code_pb2.PERMISSION_DENIED
+
+
 class NotFound(Refused):
     code = code_pb2.NOT_FOUND
 

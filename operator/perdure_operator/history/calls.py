@@ -6,9 +6,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from perdure_operator.engine.errors import Refused
+from perdure_operator.history.callers import NOBODY
 
 if TYPE_CHECKING:
     from perdure_operator.history.namespace import Namespace
+
+# The keys of a call's headers.
+TOKEN = "token"
+PASSED_HEADERS = ("client-name", "perdure-worker")
 
 
 class Response(Protocol):
@@ -46,8 +51,10 @@ class Call:
 
     __slots__ = (
         "arrived",
+        "caller",
         "ended",
         "handler",
+        "is_forwarded",
         "on_grant",
         "reads",
         "request",
@@ -68,14 +75,30 @@ class Call:
         self.slots = slots
         self.size = 0  # In bytes, if it came through a door.
         self.arrived = time.monotonic()
+        self.caller = NOBODY  # Until it has passed the gate.
+        self.is_forwarded = False  # It came from another replica, and makes no second hop.
         self.ended = False
         self.undo: Callable[[], object] | None = None
         self.timer: asyncio.TimerHandle | None = None
         self.on_grant: Callable[[], object] | None = None
         self.reads: set[asyncio.Task[None]] | None = None
 
+    @property
+    def token(self) -> str:
+        """It can change while the call is open, when a stream's caller renews it."""
+        return self.headers.get(TOKEN, "")
+
     def send(self, outcome: Response | Refused) -> None:
         raise NotImplementedError
+
+    def refuse(self, refusal: Refused) -> None:
+        """For a call that nothing holds yet."""
+        self.ended = True
+        self.send(refusal)
+
+    def dismiss(self, refusal: Refused) -> None:
+        """Gives its caller the reason for which the server is about to cancel it."""
+        self.send(refusal)
 
     def patience(self, longest: float) -> float:
         """How many more seconds it may be held, if the answer is to arrive before its caller gives up."""

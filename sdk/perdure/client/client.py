@@ -21,9 +21,16 @@ from perdure.client.with_start import UpdateWithStart
 from perdure.client.workflows import WorkflowCalls
 from perdure.converter import DataConverter
 from perdure.converter.conversion import Conversion
-from perdure.service import ConnectConfig, Metadata, ServiceClient, TLSConfig
+from perdure.service import (
+    ConnectConfig,
+    Metadata,
+    ServiceClient,
+    TLSConfig,
+    api_key_from_environment,
+    tls_from_environment,
+)
 from perdure.signatures import UNSET, arguments
-from perdure.stream.connection import Connection
+from perdure.stream.connection import Connection, KeySource
 from perdure.workflow.definitions import workflow_target
 
 DEFAULT_ADDRESS = "http://127.0.0.1:8233"
@@ -56,7 +63,7 @@ class Client(UpdateWithStart):
         target_host: str | None = None,
         *,
         namespace: str | None = None,
-        api_key: str | None = None,
+        api_key: str | KeySource | None = None,
         tls: bool | TLSConfig | SSLContext | None = None,
         rpc_metadata: Metadata | None = None,
         identity: str | None = None,
@@ -65,12 +72,13 @@ class Client(UpdateWithStart):
     ) -> Self:
         """Raises `RPCError` with the address if the server cannot be reached, unless `lazy` puts that off.
 
-        What is left out comes from `PERDURE_ADDRESS`, `PERDURE_NAMESPACE` and `PERDURE_API_KEY`.
+        What is left out comes from the `PERDURE_*` variables. A key that expires is given as an async function.
         """
+        address = target_host or os.environ.get("PERDURE_ADDRESS") or DEFAULT_ADDRESS
         config = ConnectConfig(
-            target_host or os.environ.get("PERDURE_ADDRESS") or DEFAULT_ADDRESS,
-            api_key=os.environ.get("PERDURE_API_KEY") if api_key is None else api_key,
-            tls=tls,
+            address,
+            api_key=api_key_from_environment() if api_key is None else api_key,
+            tls=tls_from_environment() if tls is None and not address.startswith("http://") else tls,
             rpc_metadata=rpc_metadata or {},
             identity=identity or "",
             lazy=lazy,
@@ -121,11 +129,11 @@ class Client(UpdateWithStart):
         await self.service_client.close()
 
     @property
-    def api_key(self) -> str | None:
+    def api_key(self) -> str | KeySource | None:
         return self.service_client.config.api_key
 
     @api_key.setter
-    def api_key(self, api_key: str | None) -> None:
+    def api_key(self, api_key: str | KeySource | None) -> None:
         self.service_client.update_api_key(api_key)
 
     @property

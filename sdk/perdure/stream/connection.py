@@ -7,7 +7,7 @@ import asyncio
 import itertools
 import logging
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from contextvars import Context
 from ssl import SSLContext
@@ -28,6 +28,7 @@ _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 1.0
 _CONNECT_SECONDS = 10.0
 _PING_SECONDS = 20.0
+_RENEWAL_SECONDS = 10.0
 _WHICH_PORT = "This SDK needs the HTTP port (8233 by default), not the gRPC one"
 _TURNED_AWAY = {401: RPCStatusCode.UNAUTHENTICATED, 403: RPCStatusCode.PERMISSION_DENIED}
 
@@ -40,6 +41,7 @@ class Message(Protocol):
 
 
 ResponseT = TypeVar("ResponseT", bound=Message)
+KeySource = Callable[[], Awaitable[str]]  # Asked before each connection, and every few seconds while there is one.
 
 
 class _Call(asyncio.Future[ResponseT]):
@@ -114,11 +116,22 @@ class Offer(Generic[ResponseT]):
 class Connection:
     """Belongs to the event loop that made it. It connects on first use, or at once with `open`."""
 
-    def __init__(self, url: str, *, headers: Mapping[str, str] | None = None, ssl: SSLContext | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        *,
+        api_key: str | KeySource | None = None,
+        headers: Mapping[str, str] | None = None,
+        ssl: SSLContext | None = None,
+        server_name: str | None = None,
+    ) -> None:
         self.url = url.rstrip("/")
+        self.api_key = api_key  # A new one is sent on the open stream.
         self.headers = dict(headers or {})  # Read again at each reconnection.
         self.loop = asyncio.get_running_loop()
         self._ssl = ssl
+        self._server_name = server_name
+        self._sent_key: str | None = None
         self._ids = itertools.count(1)
         self._calls: dict[int, _Call[Any]] = {}
         self._offers: dict[int, Offer[Any]] = {}
@@ -249,11 +262,13 @@ class Connection:
         self._keeper = None
 
     async def _converse(self, session: aiohttp.ClientSession) -> None:
+        key = self._sent_key = await self._current_key()
         async with session.ws_connect(
             self.url + frames.PATH,
             protocols=[frames.SUBPROTOCOL],
-            headers=self.headers,
+            headers=({"authorization": f"Bearer {key}"} if key else {}) | self.headers,
             ssl=self._ssl or True,
+            server_hostname=self._server_name,
             heartbeat=_PING_SECONDS,
             max_msg_size=0,
         ) as socket:
@@ -264,6 +279,7 @@ class Connection:
             for call in self._calls.values():
                 self._send(call.message)
             writer = self.loop.create_task(self._write(socket))
+            renewer = self.loop.create_task(self._keep_renewing())
             try:
                 while (frame := await socket.receive()).type is aiohttp.WSMsgType.BINARY:
                     for message in frames.decode_inbound(frame.data):
@@ -271,10 +287,35 @@ class Connection:
             finally:
                 self.is_connected = False
                 writer.cancel()
+                renewer.cancel()
+
+    async def _current_key(self) -> str | None:
+        if not callable(self.api_key):
+            return self.api_key
+        try:
+            return await self.api_key()
+        except Exception as error:  # It is the user's code, and counts as one more failure to connect.
+            raise ConnectionError(f"its API key could not be had: {error}") from error
+
+    async def _keep_renewing(self) -> None:
+        while True:
+            await asyncio.sleep(_RENEWAL_SECONDS)
+            try:
+                self._present(await self._current_key())
+            except ConnectionError as error:
+                logger.warning("The connection to %s goes on with its old key, because %s", self.url, error)
+
+    def _present(self, key: str | None) -> None:
+        if key != self._sent_key:
+            self._sent_key = key
+            self._outbox.insert(0, frames.Renew(key or ""))
+            self._outbox_filled.set()
 
     async def _write(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         while not socket.closed:
             await self._outbox_filled.wait()
+            if not callable(self.api_key):
+                self._present(self.api_key)
             self._outbox_filled.clear()
             if self._is_released and not (self._calls or self._offers):
                 self._is_released = False
@@ -358,10 +399,14 @@ def _unreachable(url: str, error: Exception) -> RPCError:
         case aiohttp.WSServerHandshakeError(status=status) if status in _TURNED_AWAY:
             text = f"Perdure at {url} refused this client (HTTP {status}). Check its api_key."
             return RPCError(text, _TURNED_AWAY[status], b"")
+        case aiohttp.WSServerHandshakeError(status=503):
+            reason = "it cannot check new callers at the moment"
         case aiohttp.WSServerHandshakeError(status=status):
             reason = f"its stream answered HTTP {status}. {_WHICH_PORT}"
         case aiohttp.ClientResponseError() | aiohttp.ServerDisconnectedError():
-            reason = f"it did not answer in HTTP/1.1. {_WHICH_PORT}"
+            reason = f"it did not answer in HTTP/1.1. {_WHICH_PORT}, and an https address for a cluster"
+        case aiohttp.ClientConnectorCertificateError():
+            reason = f"its certificate is not trusted ({error.certificate_error}). Check PERDURE_CA_FILE or `tls`"
         case aiohttp.ClientConnectorError(os_error=ConnectionRefusedError()):
             reason = "nothing is listening there"
         case _:

@@ -19,15 +19,24 @@ class _Message(Struct, array_like=True, gc=False):
     id: int  # Chosen by the caller, and unique among its open calls.
 
 
-class Call(_Message, tag=1):
+class Origin(Struct, array_like=True, gc=False):
+    """Whose call one replica is taking to another. It is refused from anyone but a replica."""
+
+    caller: str
+    rights: frozenset[str]
+    headers: dict[str, str]
+
+
+class Call(_Message, tag=1, omit_defaults=True):
     """Asks for exactly one `Reply` or `Refusal`."""
 
     method: str
     request: bytes
     timeout_ms: int = 0  # Zero leaves the wait to the server's own limits.
+    origin: Origin | None = None
 
 
-class Offer(_Message, tag=2):
+class Offer(_Message, tag=2, omit_defaults=True):
     """A standing call: each `Reply` uses up one slot, and only a `Refusal` ends it.
 
     A worker offers `PollWorkflowTaskQueue` and `PollActivityTaskQueue`. Slots offered on a sticky queue also serve
@@ -37,6 +46,7 @@ class Offer(_Message, tag=2):
     method: str
     request: bytes
     slots: int
+    origin: Origin | None = None
 
 
 class Grant(_Message, tag=3):
@@ -57,7 +67,13 @@ class Refusal(_Message, tag=6):
     status: bytes  # A google.rpc.Status, as in gRPC's trailer.
 
 
-Outbound = Call | Offer | Grant | Cancel
+class Renew(Struct, array_like=True, gc=False, tag=7):
+    """Replaces the token that the stream was opened with, for the calls that are open too."""
+
+    token: str
+
+
+Outbound = Call | Offer | Grant | Cancel | Renew
 Inbound = Reply | Refusal
 
 _encode = msgpack.Encoder().encode
