@@ -115,11 +115,11 @@ class Stage:
         if self.service:
             await self.service.stop()
 
-    def send(self, method, *, timeout=30, **fields):
+    def send(self, method, *, timeout=30, headers=None, **fields):
         name = f"{method}Request"
         kind = getattr(api, name, None) or getattr(operator_api, name, None) or getattr(extensions, name)
         data = kind(**{"namespace": "default"} | fields).SerializeToString()
-        call = AwaitedCall(*self.service.read(method, data), timeout)
+        call = AwaitedCall(*self.service.read(method, data), timeout, headers)
         call.size = len(data)
         self.service.submit(method, call)
         return call

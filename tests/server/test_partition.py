@@ -6,6 +6,7 @@ import random
 import pytest
 from google.protobuf.descriptor import FieldDescriptor
 
+from perdure.stream import extensions
 from perdure_operator.engine.errors import Internal, Refused, ResourceExhausted, Unavailable
 from perdure_operator.engine.runs import signals, timers
 from perdure_operator.history import codec
@@ -220,7 +221,7 @@ def scalar(field, chance, tokens):
 @pytest.mark.parametrize("seed", range(3))
 async def test_no_request_however_malformed_meets_a_fault(stage, seed):
     chance = random.Random(seed)
-    methods = [method for method in HANDLERS if "Queue" not in method or "TaskQueue" in method]
+    methods = [method for method in HANDLERS if not hasattr(extensions, f"{method}Request")]
     for round_number in range(25):
         queue = {"name": f"round {round_number}"}
         await stage.start(

@@ -7,7 +7,7 @@ from temporalio.api.enums.v1.task_queue_pb2 import ROUTING_CONFIG_UPDATE_STATE_C
 
 from perdure_operator.engine.errors import FailedPrecondition, InvalidArgument
 from perdure_operator.engine.messages import carry
-from perdure_operator.engine.routing import UNVERSIONED, Route, version_message
+from perdure_operator.engine.routing import UNVERSIONED, Route, is_template, version_message
 from perdure_operator.engine.times import as_timestamp
 
 LEGACY_UNVERSIONED = "__unversioned__"
@@ -50,6 +50,8 @@ class Deployment(Struct):
 def check_names(deployment: str, build_id: str) -> None:
     if not deployment or not build_id:
         raise InvalidArgument("A versioned worker needs both a deployment name and a build id.")
+    if is_template(deployment):
+        raise InvalidArgument(f"Names such as {deployment[:100]!r} are kept for WorkflowDeployments.")
     if "." in deployment or ":" in deployment:
         raise InvalidArgument(f"A deployment's name cannot have '.' or ':' in it, as {deployment[:100]!r} does.")
 

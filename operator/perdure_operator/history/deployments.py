@@ -7,10 +7,9 @@ from temporalio.api.enums.v1 import ResourceExhaustedCause, WorkflowExecutionSta
 
 from perdure_operator.engine.deployments import Deployment, Version
 from perdure_operator.engine.errors import NotFound, ResourceExhausted
-from perdure_operator.engine.routing import Route
+from perdure_operator.engine.routing import Kind, Route
 from perdure_operator.engine.times import SECOND
 from perdure_operator.history.calls import Errand
-from perdure_operator.history.queues.lanes import Kind
 from perdure_operator.stores.conditions import AllOf, Attribute, Column
 
 if TYPE_CHECKING:
@@ -62,6 +61,7 @@ class Deployments:
 
     def save(self, deployment: Deployment) -> None:
         self._namespace.documents.put(_DOCUMENT, deployment.name, deployment)
+        self._namespace.fleets.reconsider()
         self._refresh()
 
     def delete(self, deployment: Deployment) -> None:
@@ -93,7 +93,7 @@ class Deployments:
                 routing.routes[queue] = Route(
                     route.current if queue in current else "", route.ramping if ramps else None, route.percent * ramps
                 )
-        namespace.board.stir(namespace.board.queues.values())
+        namespace.board.reroute()
         if self._retired():
             self._plan_drainage_check()
 

@@ -19,6 +19,7 @@ from perdure_operator.history.calls import Call, Errand, Outcome
 from perdure_operator.history.couriers import Couriers
 from perdure_operator.history.deployments import Deployments
 from perdure_operator.history.documents import Documents
+from perdure_operator.history.fleets import Fleets
 from perdure_operator.history.housekeeping import Housekeeping
 from perdure_operator.history.queries import Queries
 from perdure_operator.history.queues.board import Board
@@ -50,7 +51,7 @@ class Namespace:
         self.documents = Documents(stored)
         self._ledger = Ledger.load(self.documents)
         self.settings = Settings.load(self.documents)
-        self.context = Context(host.name, host.limits, self._new_id, lambda queue: self.board.is_polled(queue))
+        self.context = Context(host.name, host.limits, self._new_id, lambda queue: self.board.sticky_version(queue))
         self.context.search_attributes = self.settings.search_attributes
         self.context.advance(now)
         self.context.listening_since = now + RECONNECTION
@@ -74,6 +75,7 @@ class Namespace:
         self.couriers = Couriers(self)
         self.waker = Waker(self)
         self.deployments = Deployments(self)
+        self.fleets = Fleets(self)
         self.housekeeping = Housekeeping(self)
 
         # These act through the handlers, which import this module.
@@ -236,6 +238,8 @@ class Namespace:
         for part_id in sorted(touched) if len(touched) > 2 else touched:
             if part_id >= HEADER:
                 self.board.place(run, part_id)
+        if HEADER in touched:
+            self.fleets.count(run)
         if run.outbox and not touched.isdisjoint(run.outbox):
             self.couriers.send(run)
         if run.run_id in self._watchers:

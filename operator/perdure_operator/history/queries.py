@@ -20,13 +20,14 @@ from perdure_operator.engine.errors import (
     Refused,
     WorkflowNotReady,
 )
+from perdure_operator.engine.routing import WORKFLOW
 from perdure_operator.engine.runs import assignments, versions, workflow_tasks
 from perdure_operator.engine.runs.state import Run
 from perdure_operator.engine.times import NEVER, SECOND
 from perdure_operator.history import pages
 from perdure_operator.history.calls import Call, Miss
-from perdure_operator.history.queues.dispatch import pool_for
-from perdure_operator.history.queues.lanes import WORKFLOW, LaneKey
+from perdure_operator.history.queues.dispatch import free_worker
+from perdure_operator.history.queues.lanes import LaneKey
 from perdure_operator.history.queues.queue import Queue
 
 if TYPE_CHECKING:
@@ -92,8 +93,8 @@ class Queries:
         namespace, done = self._namespace, True
         for query in list(queue.queries):
             assert query.key
-            pool = pool_for(namespace, queue, query.key)
-            if not (poller := pool.next_free() if pool else None):
+            _, poller = free_worker(namespace, queue, query.key)
+            if not poller:
                 continue
             try:
                 run = namespace.runs.require(query.workflow_id, query.run_id)
@@ -130,8 +131,7 @@ class Queries:
 
     def _enqueue(self, run: Run, query: Query) -> None:
         namespace, board = self._namespace, self._namespace.board
-        is_current = versions.target(run, namespace.context, run.task_queue) == run.version
-        sticky_queue = run.sticky_queue if query.may_stick and is_current and board.is_polled(run.sticky_queue) else ""
+        sticky_queue = run.sticky_queue if query.may_stick and versions.may_stick(run, namespace.context) else ""
         query.key = LaneKey(WORKFLOW, 0, *versions.course(run, namespace.context, run.task_queue), sticky_queue)
         query.queue = queue = board.queue(run.task_queue)
         queue.queries[query] = None

@@ -48,6 +48,105 @@ class QueueLoad(Struct, frozen=True):
     limits: QueueLimits = QueueLimits()
 
 
+class HandOffActivityRequest(Extension):
+    """For `HandOffActivity`: something else will complete this attempt, so it no longer depends on its worker."""
+
+    namespace: str
+    task_token: bytes
+
+
+class HandOffActivityResponse(Extension):
+    pass
+
+
+class Rollout(Struct, frozen=True):
+    """Which versions a WorkflowDeployment has, and which of them get work. A version is a pod template's hash."""
+
+    versions: dict[str, tuple[str, ...]] = {}  # With the queues of each, oldest first.
+    current: str = ""
+    ramping: str = ""
+    percent: int = 0  # Of new runs, for `ramping`.
+    pins_runs: bool = True
+    draining: frozenset[str] = frozenset()  # Pods that get no more tasks.
+
+
+class GetRolloutRequest(Extension):
+    namespace: str
+    name: str
+
+
+class GetRolloutResponse(Extension):
+    revision: int
+    rollout: Rollout
+    notes: bytes
+
+
+class SetRolloutRequest(Extension):
+    """For `SetRollout`, which is refused unless `revision` is the latest. With no versions, it is a deletion."""
+
+    namespace: str
+    name: str
+    revision: int
+    rollout: Rollout
+    notes: bytes  # Kept for the controller, and never read by the service.
+
+
+class SetRolloutResponse(Extension):
+    revision: int
+
+
+class Holder(Struct, frozen=True, array_like=True):
+    """A worker in a pod of a WorkflowDeployment."""
+
+    deployment: str
+    version: str
+    pod: str
+    container: str
+    instance: str  # Differs after the container has restarted.
+    reports_hand_offs: bool
+
+
+class ReleaseWorkerRequest(Extension):
+    """For `ReleaseWorker`: this worker's container has ended, so its tasks need not wait for their timeouts."""
+
+    namespace: str
+    holder: Holder
+
+
+class ReleaseWorkerResponse(Extension):
+    pass
+
+
+class HolderLoad(Struct, frozen=True):
+    holder: Holder
+    running: int
+    since_ns: int  # When the oldest of its tasks began.
+    is_polling: bool
+
+
+class VersionLoad(Struct, frozen=True):
+    backlog: int = 0  # What it could take now: no pause or limit holds it back.
+    holders: tuple[HolderLoad, ...] = ()  # Its workers that have tasks.
+    pods: tuple[str, ...] = ()  # That have polled lately.
+    polled_queues: frozenset[str] = frozenset()  # At any time.
+    pinned_runs: int = 0
+    failed_tasks: int = 0  # Workflow tasks, while it was ramping.
+    declares: str = ""  # The Worker Deployment Version that its workers name, if they name one.
+    is_routed: bool = False  # Whether that one is current or ramping.
+
+    @property
+    def running(self) -> int:
+        return sum(load.running for load in self.holders)
+
+
+class FleetLoad(Struct, frozen=True):
+    """A WorkflowDeployment, as the service sees it."""
+
+    revision: int = 0
+    rollout: Rollout = Rollout()
+    versions: dict[str, VersionLoad] = {}
+
+
 class WatchQueuesRequest(Extension):
     """For an offer of `WatchQueues`: the first reply holds every queue in use, later ones those that changed."""
 
@@ -57,3 +156,4 @@ class WatchQueuesRequest(Extension):
 class WatchQueuesResponse(Extension):
     queues: dict[str, QueueLoad]
     is_whole: bool = False  # True in the first reply.
+    fleets: dict[str, FleetLoad] = {}  # By the WorkflowDeployment's name. One that is gone has no versions.

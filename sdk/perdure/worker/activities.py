@@ -9,6 +9,7 @@ from temporalio.api.failure.v1 import Failure
 
 from perdure.activity.context import CompleteAsyncError
 from perdure.service import RPCError, RPCStatusCode
+from perdure.stream.extensions import HandOffActivityRequest, HandOffActivityResponse
 from perdure.stream.frames import MAX_REQUEST_BYTES
 from perdure.worker import settings
 from perdure.worker.attempts import TIMED_OUT, Attempt, Workshop
@@ -36,6 +37,7 @@ class ActivityServer(QueueServer):
             namespace=shop.client.namespace,
             identity=shop.identity,
             deployment_options=settings.deployment_options(options),
+            worker_instance_key=self.instance_key,
         )
         request.task_queue.name = task_queue
         if rate := options.get("max_task_queue_activities_per_second"):
@@ -92,7 +94,8 @@ class ActivityServer(QueueServer):
             if conversion.has_codec:
                 await conversion.seal(request)
         except CompleteAsyncError:
-            return None
+            hand_off = HandOffActivityRequest(self._sender["namespace"], task.task_token)
+            return "HandOffActivity", hand_off, HandOffActivityResponse
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:

@@ -20,10 +20,13 @@ _STICKY_TIMEOUT = timedelta(seconds=10)
 
 
 class WorkflowServer(QueueServer):
+    kind = "workflow"
+
     def __init__(
         self, host: Host, cache: RunCache, shop: Workshop, task_queue: str, options: settings.WorkerOptions
     ) -> None:
         super().__init__()
+        self.task_queue, self.slots = task_queue, settings.slots(options.get("max_concurrent_workflow_tasks"))
         self._waiting: dict[str, deque[api.PollWorkflowTaskQueueResponse]] = {}  # By run id.
         deployment = settings.deployment_options(options)
         completion = api.RespondWorkflowTaskCompletedRequest(
@@ -42,6 +45,7 @@ class WorkflowServer(QueueServer):
         is_versioned = config is not None and config.use_worker_versioning
         self._desk = Desk(
             host=host,
+            task_queue=task_queue,
             cache=cache,
             shop=shop,
             connection=shop.client.connection,
@@ -53,11 +57,15 @@ class WorkflowServer(QueueServer):
         self.offer = self._desk.connection.offer(
             "PollWorkflowTaskQueue",
             api.PollWorkflowTaskQueueRequest(
-                namespace=host.namespace, identity=shop.identity, task_queue=queue, deployment_options=deployment
+                namespace=host.namespace,
+                identity=shop.identity,
+                task_queue=queue,
+                deployment_options=deployment,
+                worker_instance_key=self.instance_key,
             ),
             api.PollWorkflowTaskQueueResponse,
             self._take,
-            slots=settings.slots(options.get("max_concurrent_workflow_tasks")),
+            slots=self.slots,
         )
 
     def _take(self, task: api.PollWorkflowTaskQueueResponse) -> None:
@@ -70,10 +78,11 @@ class WorkflowServer(QueueServer):
     async def _serve(self, run_id: str, task: api.PollWorkflowTaskQueueResponse) -> None:
         try:
             while True:
+                work = WorkflowTask(self._desk, run_id, task)
                 try:
-                    await WorkflowTask(self._desk, run_id, task).serve()
+                    await work.serve()
                 except Exception:
-                    logger.exception("Could not report on a task of %r", task.workflow_execution.workflow_id)
+                    logger.exception("Could not report on a workflow task", extra=work.log_fields())
                 if not (waiting := self._waiting.get(run_id)):
                     return
                 task = waiting.popleft()

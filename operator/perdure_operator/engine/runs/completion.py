@@ -28,8 +28,9 @@ class Completion(Struct):
 
 
 def complete(
-    run: Run, context: Context, task: WorkflowTask, request: RespondWorkflowTaskCompletedRequest
+    run: Run, context: Context, task: WorkflowTask, request: RespondWorkflowTaskCompletedRequest, template: str
 ) -> Completion:
+    """`template` is that of the worker's pod, if the worker declares no version."""
     context.limits.check_name("Identity", request.identity, required=False)
     context.limits.check_name("StickyTaskQueue", request.sticky_attributes.worker_task_queue.name, required=False)
     heartbeat = request.force_create_new_workflow_task
@@ -52,6 +53,7 @@ def complete(
         event = _completed_event(context, task, request)
         run.record(event)
         on_completed(run, context, event)
+        versions.note_template(run, context, template)
     workflow_tasks.succeeded(run)
     sticky = request.sticky_attributes
     run.sticky_queue = sticky.worker_task_queue.name

@@ -15,12 +15,12 @@ from perdure_operator.engine.times import as_timestamp
 
 class Context:
     def __init__(
-        self, namespace: str, limits: Limits, new_id: Callable[[], str], is_polled: Callable[[str], bool]
+        self, namespace: str, limits: Limits, new_id: Callable[[], str], sticky_version: Callable[[str], str | None]
     ) -> None:
         self.namespace = namespace
         self.limits = limits
         self.new_id = new_id
-        self.is_polled = is_polled  # Whether a sticky queue's worker is still there.
+        self.sticky_version = sticky_version  # Of a sticky queue's worker, if that is still there.
         self.search_attributes: dict[str, Type] = {}
         self.routing = Routing()
         self.now = 0

@@ -26,6 +26,7 @@ from perdure_operator.engine.runs import (
     signals,
     starts,
     updates,
+    versions,
     workflow_tasks,
 )
 from perdure_operator.engine.runs.context import Context
@@ -74,6 +75,7 @@ def reset(
         options.check(changes.workflow_execution_options, changes.update_mask)
 
     run = _rebuild(context, kept, request.request_id)
+    versions.note_template(run, context, "" if run.version else base.template)
     run.task = task
     if not task.started_id:
         workflow_tasks.start(run, context, task, "history-service")

@@ -168,6 +168,8 @@ class Header(Struct, array_like=True):
     version: str = ""
     override: VersioningOverride | None = None
     joins_ramp: bool = False
+    template: str = ""  # The WorkflowDeployment's version that has it. No event records it, so no replay sees it.
+    counted_pin: str = ""  # The version among whose open runs it is counted.
 
 
 class Run(Header):

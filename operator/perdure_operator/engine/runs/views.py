@@ -29,10 +29,10 @@ def summarize(run: Header, labels: Labels | None, info: WorkflowExecutionInfo) -
     if run.close_time:
         set_timestamp(info.close_time, run.close_time)
         set_duration(info.execution_duration, max(0, run.close_time - run.execution_time))
-    if run.version:
+    if version := run.version or run.template:
         versioning = info.versioning_info
-        versioning.behavior, versioning.version = run.behavior, run.version
-        versioning.deployment_version.CopyFrom(version_message(run.version))
+        versioning.behavior, versioning.version = run.behavior, version
+        versioning.deployment_version.CopyFrom(version_message(version))
         info.worker_deployment_name = versioning.deployment_version.deployment_name
     if run.override is not None:
         info.versioning_info.versioning_override.CopyFrom(run.override)

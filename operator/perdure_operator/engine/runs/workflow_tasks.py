@@ -48,9 +48,7 @@ def ended_part(event: HistoryEvent) -> int:
 
 
 def schedule(run: Run, context: Context, attempt: int = 1, *, speculative: bool = False) -> WorkflowTask:
-    if run.sticky_queue and not (
-        context.is_polled(run.sticky_queue) and versions.target(run, context, run.task_queue) == run.version
-    ):
+    if run.sticky_queue and not versions.may_stick(run, context):
         run.sticky_queue = ""
     # A task that keeps timing out may just need longer to replay.
     extra = min(5 * SECOND << min(attempt - 4, 10), 10 * MINUTE) if attempt >= 4 else 0

@@ -1,12 +1,14 @@
 """The calls on a pending activity: its worker's, by token or by id, and an operator's."""
 
 import random
+from contextlib import suppress
 
 from google.protobuf.duration_pb2 import Duration
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.failure.v1 import Failure, ServerFailureInfo
 from temporalio.api.workflowservice import v1 as api
 
+from perdure.stream.extensions import HandOffActivityRequest, HandOffActivityResponse
 from perdure_operator.engine.errors import InvalidArgument, NotFound
 from perdure_operator.engine.runs import activities, activity_controls, signals, tokens
 from perdure_operator.engine.runs.state import Activity, Run
@@ -63,6 +65,14 @@ def canceled(namespace: Namespace, request: Canceled, call: Call) -> Outcome:
     if not _fail_if_too_large(namespace, run, activity, "cancellation details", request.details.ByteSize()):
         activities.confirm_cancel(run, namespace.context, activity, request.details, request.identity)
     return api.RespondActivityTaskCanceledResponse()
+
+
+def handed_off(namespace: Namespace, request: HandOffActivityRequest, call: Call) -> Outcome:
+    token = tokens.read(request.task_token)
+    with suppress(NotFound):  # Whatever it was handed to has been quicker.
+        run = namespace.runs.require(token.workflow_id, token.run_id)
+        namespace.board.assign(run, tokens.activity(run, token).id, None)
+    return HandOffActivityResponse()
 
 
 def pause(namespace: Namespace, request: api.PauseActivityRequest, call: Call) -> Outcome:

@@ -5,12 +5,11 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure_operator.engine import deployments
 from perdure_operator.engine.errors import FailedPrecondition, InvalidArgument
-from perdure_operator.engine.routing import declared_version
+from perdure_operator.engine.routing import ACTIVITY, NEXUS, WORKFLOW, Kind, declared_version, is_template
 from perdure_operator.engine.times import MINUTE
 from perdure_operator.history.calls import Call, Outcome
 from perdure_operator.history.namespace import Namespace
-from perdure_operator.history.queues.lanes import ACTIVITY, NEXUS, WORKFLOW, Kind
-from perdure_operator.history.queues.pollers import Poller, Sighting
+from perdure_operator.history.queues.pollers import Poller, Sighting, Taker, holder_of
 
 PollRequest = api.PollWorkflowTaskQueueRequest | api.PollActivityTaskQueueRequest | api.PollNexusTaskQueueRequest
 
@@ -65,8 +64,10 @@ def _poll(namespace: Namespace, request: PollRequest, call: Call, kind: Kind) ->
     board, poller = namespace.board, _poller(namespace, request, call, kind)
     if poller.instance_key in board.leaving:
         return _NO_TASK[kind]
-    if poller.version and poller.task_queue:
+    if poller.version and poller.task_queue and not is_template(poller.version):
         namespace.deployments.register(poller.version, (poller.task_queue, kind))
+    if poller.holder and poller.task_queue and kind != NEXUS:
+        namespace.fleets.note_poll(poller, poller.holder)
     sighting = _note_sighting(namespace, poller, request)
     board.join(poller)
     if not call.is_offer:
@@ -105,16 +106,18 @@ def _poller(namespace: Namespace, request: PollRequest, call: Call, kind: Kind) 
         limits.check_name("Version", version)
         deployments.check_names(request.deployment_options.deployment_name, request.deployment_options.build_id)
     names = (queue.normal_name, queue.name) if is_sticky else (queue.name, "")
-    return Poller(call, kind, *names, version, request.identity, request.worker_instance_key)
+    limits.check_name("WorkerInstanceKey", instance_key := request.worker_instance_key, required=False)
+    taker = Taker.of(request.identity, request.deployment_options, holder_of(call, instance_key))
+    return Poller(taker.identity, taker.version, taker.holder, call, kind, *names, instance_key)
 
 
 def _note_sighting(namespace: Namespace, poller: Poller, request: PollRequest) -> Sighting:
     now, who = namespace.context.now, (poller.kind, poller.identity)
     if not poller.task_queue:
-        return Sighting(now, request.deployment_options)
+        return Sighting(now, request.deployment_options, poller.holder)
     queue = namespace.board.queue(poller.task_queue)
     if (sighting := queue.sightings.get(who)) is None:
-        sighting = queue.sightings[who] = Sighting(now, request.deployment_options)
+        sighting = queue.sightings[who] = Sighting(now, request.deployment_options, poller.holder)
         namespace.board.changed.add(queue)
     sighting.at, sighting.options = now, request.deployment_options
     return sighting

@@ -8,11 +8,11 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.stream.extensions import SetQueueLimitsRequest, SetQueueLimitsResponse, WatchQueuesRequest
 from perdure_operator.engine.deployments import LEGACY_UNVERSIONED
 from perdure_operator.engine.errors import InvalidArgument
-from perdure_operator.engine.routing import version_message
+from perdure_operator.engine.routing import ACTIVITY, WORKFLOW, Kind, version_message
 from perdure_operator.engine.times import as_duration, as_timestamp
 from perdure_operator.history.calls import Call, Outcome
 from perdure_operator.history.namespace import Namespace
-from perdure_operator.history.queues.lanes import ACTIVITY, WORKFLOW, Kind, oldest_queued_at
+from perdure_operator.history.queues.lanes import oldest_queued_at
 from perdure_operator.history.queues.queue import NO_LIMITS, Queue
 
 
@@ -68,7 +68,7 @@ def queue_stats(
         for key, lane in (queue.lanes.items() if queue else ())
         if key.kind == kind
         and priority in (None, key.priority)
-        and version in (None, key.pinned or context.routing.target(name, key.ramped))
+        and version in (None, *context.routing.takers(name, kind, key.pinned, key.ramped))
     ]
     oldest = oldest_queued_at(lanes) or context.now
     return TaskQueueStats(

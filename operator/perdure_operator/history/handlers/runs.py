@@ -9,7 +9,8 @@ from temporalio.api.query.v1 import QueryRejected
 from temporalio.api.workflowservice import v1 as api
 
 from perdure_operator.engine.errors import FailedPrecondition, NotFound, Refused, ResourceExhausted
-from perdure_operator.engine.runs import closing, options, reports, reset, signals
+from perdure_operator.engine.routing import is_template
+from perdure_operator.engine.runs import closing, options, reports, reset, signals, versions
 from perdure_operator.engine.runs.state import Run
 from perdure_operator.history.calls import Call, Outcome
 from perdure_operator.history.namespace import Namespace
@@ -113,6 +114,8 @@ def change_options(namespace: Namespace, request: api.UpdateWorkflowExecutionOpt
     options.check(request.workflow_execution_options, request.update_mask)
     run = namespace.runs.get(request.workflow_execution)
     signals.check_open(run)
+    if is_template(pinned := versions.overriding_pin(request.workflow_execution_options.versioning_override)):
+        namespace.fleets.check_move(run, pinned)
     options.change(run, namespace.context, request.workflow_execution_options, request.update_mask, request.identity)
     return api.UpdateWorkflowExecutionOptionsResponse(workflow_execution_options=options.options_of(run))
 

@@ -7,13 +7,14 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice import v1 as api
 
 from perdure_operator.engine.errors import InvalidArgument, ResourceExhausted
-from perdure_operator.engine.routing import declared_version
+from perdure_operator.engine.routing import WORKFLOW
 from perdure_operator.engine.runs import closing, options, signals, starts, workflow_tasks
 from perdure_operator.engine.runs.state import Run
 from perdure_operator.history.calls import Call, Later, Outcome
 from perdure_operator.history.handlers.runs import wait_until_not_closing
 from perdure_operator.history.namespace import Namespace
 from perdure_operator.history.queues import dispatch
+from perdure_operator.history.queues.pollers import Taker, holder_of
 
 StartRequest = api.StartWorkflowExecutionRequest | api.SignalWithStartWorkflowExecutionRequest
 
@@ -102,16 +103,26 @@ def start_response(run: Run, request_id: str) -> api.StartWorkflowExecutionRespo
 
 
 def start(namespace: Namespace, request: api.StartWorkflowExecutionRequest, call: Call) -> Outcome:
+    taker = _eager_taker(namespace, request, call) if request.request_eager_execution else None
     run, is_new = begin(namespace, request)
     response = start_response(run, request.request_id)
-    if is_new and request.request_eager_execution and run.task:
-        version = declared_version(request.eager_worker_deployment_options)
-        if dispatch.may_skip_the_queue(namespace, run, run.task_queue, version):
-            run.started.eager_execution_accepted = True
-            task = dispatch.start_workflow_task(namespace, run, request.identity, has_cache=False)
-            assert not isinstance(task, Later)
-            response.eager_workflow_task.CopyFrom(task)
+    if is_new and taker and run.task and dispatch.may_skip_the_queue(namespace, run, run.task_queue, WORKFLOW, taker):
+        run.started.eager_execution_accepted = True
+        task = dispatch.start_workflow_task(namespace, run, taker, has_cache=False)
+        assert not isinstance(task, Later)
+        response.eager_workflow_task.CopyFrom(task)
     return response
+
+
+def _eager_taker(namespace: Namespace, request: api.StartWorkflowExecutionRequest, call: Call) -> Taker | None:
+    """A start does not say which of a pod's workers would take the task, but that worker's polls do."""
+    if (caller := holder_of(call, "")) is None:
+        return Taker.of(request.identity, request.eager_worker_deployment_options, None)
+    for poller in namespace.board.pods.get(caller.pod, ()):
+        is_beside_caller = poller.holder and poller.holder.container == caller.container
+        if is_beside_caller and (poller.kind, poller.task_queue) == (WORKFLOW, request.task_queue.name):
+            return poller
+    return None
 
 
 def signal_with_start(

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 from temporalio.api.workflowservice.v1 import PollActivityTaskQueueResponse, PollWorkflowTaskQueueResponse
 
 from perdure_operator.engine.errors import Refused
+from perdure_operator.engine.routing import Kind
 from perdure_operator.engine.runs import activities, assignments, versions, workflow_tasks
 from perdure_operator.engine.runs.state import HEADER, Activity, Run
 from perdure_operator.engine.times import MINUTE, NEVER
 from perdure_operator.history import pages
 from perdure_operator.history.calls import Later, Miss
-from perdure_operator.history.queues.lanes import Kind, Lane, LaneKey
-from perdure_operator.history.queues.pollers import Poller, Pool
+from perdure_operator.history.queues.lanes import Lane, LaneKey
+from perdure_operator.history.queues.pollers import Poller, Pool, Taker
 from perdure_operator.history.queues.queue import Queue
 
 if TYPE_CHECKING:
@@ -25,8 +26,7 @@ def dispatch(namespace: "Namespace", queue: Queue) -> bool:
     lanes = [lane for lane in queue.lanes.values() if lane.front and not namespace.is_frugal]
     while lanes:
         lane = lanes[0] if len(lanes) == 1 else min(lanes, key=_urgency)
-        pool = pool_for(namespace, queue, lane.key)
-        poller = pool.next_free() if pool else None
+        pool, poller = free_worker(namespace, queue, lane.key)
         if not (pool and poller and _is_open(namespace, queue, lane.key.kind)):
             lanes.remove(lane)
             continue
@@ -45,35 +45,42 @@ def dispatch(namespace: "Namespace", queue: Queue) -> bool:
     return done
 
 
-def pool_for(namespace: "Namespace", queue: Queue, key: LaneKey) -> Pool | None:
-    if key.sticky_queue and namespace.board.is_polled(key.sticky_queue):
-        return namespace.board.sticky_pools[key.sticky_queue]
-    return queue.pools.get((key.kind, key.pinned or namespace.context.routing.target(queue.name, key.ramped)))
+def free_worker(namespace: "Namespace", queue: Queue, key: LaneKey) -> tuple[Pool | None, Poller | None]:
+    takers = namespace.context.routing.takers(queue.name, key.kind, key.pinned, key.ramped)
+    if key.sticky_queue and namespace.board.sticky_version(key.sticky_queue) in takers:
+        sticky = namespace.board.sticky_pools[key.sticky_queue]
+        return sticky, sticky.next_free()
+    for version in takers:
+        if (pool := queue.pools.get((key.kind, version))) and (poller := pool.next_free()):
+            return pool, poller
+    return None, None
 
 
-def may_skip_the_queue(namespace: "Namespace", run: Run, task_queue: str, version: str) -> bool:
-    """Whether a worker of this version may have a task at once, in the response to the call that created it."""
+def may_skip_the_queue(namespace: "Namespace", run: Run, task_queue: str, kind: Kind, taker: Taker) -> bool:
+    """Whether this worker may have a task at once, in the response to the call that created it."""
     queue = namespace.board.queues.get(task_queue)
-    return not (queue and queue.is_limited) and versions.target(run, namespace.context, task_queue) == version
+    if (queue and queue.is_limited) or (taker.holder and taker.holder.pod in namespace.board.draining):
+        return False
+    return taker.version in versions.takers(run, namespace.context, task_queue, kind)
 
 
 def start_workflow_task(
-    namespace: "Namespace", run: Run, identity: str, *, has_cache: bool
+    namespace: "Namespace", run: Run, taker: Taker, *, has_cache: bool
 ) -> PollWorkflowTaskQueueResponse | Later:
     task = run.task
     assert task
     if not has_cache:
         run.sticky_queue = ""
-    workflow_tasks.start(run, namespace.context, task, identity)
+    workflow_tasks.start(run, namespace.context, task, taker.identity)
+    namespace.board.assign(run, HEADER, taker.holder)
     response = assignments.for_workflow_task(run, task)
     namespace.queries.attach(run, response)
     return pages.with_history(namespace, run, response, run.last_started_id + 1 if has_cache else 1)
 
 
-def start_activity(
-    namespace: "Namespace", run: Run, activity: Activity, identity: str
-) -> PollActivityTaskQueueResponse:
-    activities.start(run, namespace.context, activity, identity)
+def start_activity(namespace: "Namespace", run: Run, activity: Activity, taker: Taker) -> PollActivityTaskQueueResponse:
+    activities.start(run, namespace.context, activity, taker.identity)
+    namespace.board.assign(run, activity.id, taker.holder)
     return assignments.for_activity(run, namespace.context, activity)
 
 
@@ -107,10 +114,9 @@ def _hand_over(namespace: "Namespace", queue: Queue, lane: Lane, poller: Poller)
         return
     if task.part == HEADER:
         has_cache = poller.sticky_queue == lane.key.sticky_queue != ""
-        namespace.respond(poller.call, start_workflow_task(namespace, run, poller.identity, has_cache=has_cache))
+        namespace.respond(poller.call, start_workflow_task(namespace, run, poller, has_cache=has_cache))
     else:
         activity = run.parts[task.part]
         assert isinstance(activity, Activity)
-        namespace.respond(poller.call, start_activity(namespace, run, activity, poller.identity))
+        namespace.respond(poller.call, start_activity(namespace, run, activity, poller))
     queue.note_dispatch(lane.key.kind, namespace.context.now)
-    namespace.board.place(run, task.part)

@@ -2,26 +2,22 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from temporalio.api.enums.v1 import TaskQueueType
-
+from perdure.stream.extensions import Holder
+from perdure_operator.engine.routing import Kind
 from perdure_operator.stores.contract import Batch, NamespaceStore, TaskRow
-
-Kind: TypeAlias = TaskQueueType.ValueType
-WORKFLOW = TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
-ACTIVITY = TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
-NEXUS = TaskQueueType.TASK_QUEUE_TYPE_NEXUS
 
 _FRONT = 1024
 
 
 class LaneKey(NamedTuple):
     kind: Kind
-    priority: int
-    pinned: str
-    ramped: bool
-    sticky_queue: str
+    priority: int = 0
+    pinned: str = ""
+    ramped: bool = False
+    sticky_queue: str = ""
+    holder: Holder | None = None  # With one, the tasks are running: the lane finds them again if that worker ends.
 
 
 class Lane:

@@ -1,13 +1,15 @@
 """One task queue, with exact counts, and the limits that hold across all its workers."""
 
+from math import ceil
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from temporalio.api.taskqueue.v1 import TaskQueueConfig
 
 from perdure.stream.extensions import QueueLimits, QueueLoad
+from perdure_operator.engine.routing import ACTIVITY, WORKFLOW, Kind
 from perdure_operator.engine.times import LONGEST, MILLISECOND, NEVER, SECOND
-from perdure_operator.history.queues.lanes import ACTIVITY, WORKFLOW, Kind, Lane, LaneKey, oldest_queued_at
+from perdure_operator.history.queues.lanes import Lane, LaneKey, oldest_queued_at
 from perdure_operator.history.queues.pollers import Pool, Sighting
 
 if TYPE_CHECKING:
@@ -34,15 +36,24 @@ class Queue:
         self.limits = NO_LIMITS if record.limits == NO_LIMITS else record.limits
         self.config = record.config
         self.running = {WORKFLOW: record.workflow_tasks_running, ACTIVITY: record.activities_running}
-        self.lanes = {key: Lane(lane_id, key, backlog) for lane_id, key, backlog in record.lanes}
+        self.lanes: dict[LaneKey, Lane] = {}  # Of the tasks that wait.
+        self.holds: dict[LaneKey, Lane] = {}  # Of those that run in the pods of WorkflowDeployments.
+        for lane_id, key, backlog in record.lanes:
+            self.home_of(key)[key] = Lane(lane_id, key, backlog)
         self.queries: dict[Query, None] = {}
         self.pools: dict[tuple[Kind, str], Pool] = {}  # By version too.
         self.sightings: dict[tuple[Kind, str], Sighting] = {}  # By identity too.
         self.workers_rate: float | None = None
         self._last_turn_at = 0
 
+    def home_of(self, key: LaneKey) -> dict[LaneKey, Lane]:
+        return self.holds if key.holder else self.lanes
+
+    def all_lanes(self) -> list[Lane]:
+        return [*self.lanes.values(), *self.holds.values()]
+
     def record(self) -> QueueRecord | None:
-        lanes = [(lane.id, lane.key, lane.backlog) for lane in self.lanes.values()]
+        lanes = [(lane.id, lane.key, lane.backlog) for lane in self.all_lanes()]
         record = QueueRecord(self.limits, self.config, self.running[WORKFLOW], self.running[ACTIVITY], lanes)
         return None if record == QueueRecord() else record
 
@@ -89,16 +100,17 @@ class Queue:
         rate = self.rate
         return int(min(SECOND / rate, LONGEST // 2)) if rate else 0
 
+    def room_for(self, activities: int) -> int:
+        """How many of so many the limits would let go within a second."""
+        if (concurrency := self.concurrency) is not None:
+            activities = min(activities, max(0, concurrency - self.running[ACTIVITY]))
+        return activities if (rate := self.rate) is None else ceil(min(activities, rate))
+
     def load(self) -> QueueLoad:
         activities = self.backlog(ACTIVITY)
-        room = activities
-        if (concurrency := self.concurrency) is not None:
-            room = min(room, max(0, concurrency - self.running[ACTIVITY]))
-        if (rate := self.rate) is not None:
-            room = min(room, int(rate) + (rate > int(rate)))
         return QueueLoad(
             backlog=self.backlog() + len(self.queries),
-            held=self.backlog() if self.limits.paused else activities - room,
+            held=self.backlog() if self.limits.paused else activities - self.room_for(activities),
             running=sum(self.running.values()),
             oldest_queued_ns=oldest_queued_at(self.lanes.values()),
             workers=tuple(sorted({identity for _, identity in self.sightings})),

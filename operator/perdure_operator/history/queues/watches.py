@@ -1,6 +1,6 @@
 """Tells those who watch a namespace's queues of each change in load, as fast as they can take it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from perdure.stream.extensions import WatchQueuesResponse
@@ -14,19 +14,24 @@ if TYPE_CHECKING:
 class Watches:
     def __init__(self, namespace: "Namespace") -> None:
         self._namespace = namespace
-        self._untold: dict[Call, set[Queue] | None] = {}  # None until the first response, which has every queue.
+        # Queues and fleets. None until the first response, which has them all.
+        self._untold: dict[Call, tuple[set[Queue], set[str]] | None] = {}
 
     def add(self, call: Call) -> None:
         self._untold[call] = None
         call.on_grant = self._namespace.host.nudge
         self._namespace.hold(call, lambda: self._untold.pop(call))
 
-    def report(self, changed: Iterable[Queue]) -> None:
+    def report(self, changed: Collection[Queue]) -> None:
+        board, fleets = self._namespace.board, self._namespace.fleets
+        changed_fleets = fleets.take_changed(changed)
         for call, untold in list(self._untold.items()):
             if untold is not None:
-                untold.update(changed)
-            if call.slots and (untold is None or untold):
-                self._untold[call] = set()
-                queues = self._namespace.board.queues.values() if untold is None else untold
-                response = WatchQueuesResponse({queue.name: queue.load() for queue in queues}, is_whole=untold is None)
+                untold[0].update(changed)
+                untold[1].update(changed_fleets)
+            if call.slots and (untold is None or any(untold)):
+                self._untold[call] = set(), set()
+                queues, names = untold or (board.queues.values(), fleets.by_name)
+                loads = {queue.name: queue.load() for queue in queues}
+                response = WatchQueuesResponse(loads, untold is None, {name: fleets.load(name) for name in names})
                 self._namespace.respond(call, response)
