@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import signal
 from collections.abc import Awaitable, Callable
 
@@ -10,6 +9,7 @@ import click
 import msgspec
 import uvloop
 
+from perdure import logs
 from perdure_operator.engine.limits import Limits
 
 
@@ -32,7 +32,10 @@ limits_option = click.option(
 
 def run(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
     """SIGTERM and SIGINT set the event that `main` is given."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    try:
+        logs.configure()
+    except ValueError as error:
+        raise click.ClickException(str(error)) from error
     # A batch allocates thousands of short-lived objects and few cycles. At the default threshold they trigger
     # collections that scan every cached run.
     gc.freeze()

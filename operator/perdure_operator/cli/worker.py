@@ -9,8 +9,9 @@ from typing import Any
 
 import click
 import msgspec
+import prometheus_client
 
-from perdure.client import Client
+from perdure.client import Client, Interceptor
 from perdure.converter import DataConverter
 from perdure.service import RPCError
 from perdure.worker import Worker, discovery
@@ -39,6 +40,12 @@ _SLOTS = click.IntRange(min=1)
     show_default=True,
     help="How long activities may go on after SIGTERM before they are cancelled.",
 )
+@click.option(
+    "--metrics-port",
+    type=click.IntRange(1, 65535),
+    envvar="PERDURE_METRICS_PORT",
+    help="Serve Prometheus metrics on this port, to anyone who can reach it.",
+)
 def worker(
     modules: tuple[str, ...],
     queues: tuple[str, ...],
@@ -46,19 +53,27 @@ def worker(
     namespace: str | None,
     data_converter: DataConverter,
     grace_seconds: float,
+    metrics_port: int | None,
     **options: Any,
 ) -> None:
     """Serve the workflows and activities that MODULES define."""
     task_queues = list(queues) or _queues_of_the_pod()
     loaded = [loading.load_module(name) for name in modules]
+    if metrics_port:
+        _serve_metrics(metrics_port)
 
     async def main(stop: asyncio.Event) -> None:
         try:
             workflows, activities = discovery.workflows_in(loaded), discovery.activities_in(loaded)
             if not (workflows or activities):
                 raise ValueError(f"Nothing in {', '.join(modules)} has perdure's @workflow.defn or @activity.defn.")
-            # Lazily, so that a worker may start before its server.
-            client = await Client.connect(address, namespace=namespace, data_converter=data_converter, lazy=True)
+            client = await Client.connect(
+                address,
+                namespace=namespace,
+                data_converter=data_converter,
+                interceptors=[each for each in options["interceptors"] if isinstance(each, Interceptor)],
+                lazy=True,  # A worker may start before its server.
+            )
             serving_worker = Worker(
                 client,
                 task_queue=task_queues,
@@ -81,6 +96,13 @@ def worker(
             await client.close()
 
     serving.run(main)
+
+
+def _serve_metrics(port: int) -> None:
+    try:
+        prometheus_client.start_http_server(port)
+    except OSError as error:
+        raise click.ClickException(f"Cannot serve metrics on port {port}: {error.strerror}. Choose another.") from error
 
 
 def _leave_after(seconds: float) -> None:
