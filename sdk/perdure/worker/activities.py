@@ -25,13 +25,15 @@ Report = tuple[str, Any, Any]  # A call's name, its request and the type of its 
 
 
 class ActivityServer(QueueServer):
+    kind = "activity"
+
     def __init__(self, shop: Workshop, task_queue: str, options: settings.WorkerOptions) -> None:
         super().__init__()
         self.shop, self.task_queue, self.options = shop, task_queue, options
         self._connection = shop.client.connection
         self._sender = {"namespace": shop.client.namespace, "identity": shop.identity}
         self._rate = options.get("max_activities_per_second")
-        self._free = settings.slots(options.get("max_concurrent_activities"))
+        self.slots = self._free = settings.slots(options.get("max_concurrent_activities"))
         self._may_offer = False  # Under a rate, one slot is on offer at a time, and the others wait in `_free`.
         request = api.PollActivityTaskQueueRequest(
             namespace=shop.client.namespace,
@@ -74,7 +76,7 @@ class ActivityServer(QueueServer):
         except RPCError as error:
             is_late = error.status == RPCStatusCode.NOT_FOUND
             reason = "it has timed out, or its run no longer waits for it" if is_late else error.message
-            logger.warning("The outcome of the %s was not recorded: %s", attempt, reason)
+            logger.warning("The outcome of the %s was not recorded: %s", attempt, reason, extra=attempt.log_fields())
         finally:
             self.finish(attempt)
 
@@ -101,7 +103,8 @@ class ActivityServer(QueueServer):
         except BaseException as error:
             why = attempt.context.cancellation
             if why and (why.not_found or why.timed_out):
-                logger.info("Stopped the %s: it has timed out, or its run no longer waits for it", attempt)
+                text = "Stopped the %s: it has timed out, or its run no longer waits for it"
+                logger.info(text, attempt, extra=attempt.log_fields())
                 return None
             if isinstance(error, asyncio.CancelledError) and not why and _is_being_cancelled():
                 raise  # The loop is closing.
@@ -122,7 +125,8 @@ class ActivityServer(QueueServer):
                 await attempt.conversion.seal(details)
                 failed.last_heartbeat_details.CopyFrom(details)
             except Exception as error:
-                logger.warning("Could not encode the last heartbeat of the %s: %s", attempt, error)
+                text = "Could not encode the last heartbeat of the %s: %s"
+                logger.warning(text, attempt, error, extra=attempt.log_fields())
         if (size := failed.ByteSize()) > MAX_REQUEST_BYTES:
             text = f"The activity failed, and its failure has {size} bytes, which exceeds the size limit."
             too_large = plain_failure(text, non_retryable=failure.application_failure_info.non_retryable)

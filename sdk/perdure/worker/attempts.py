@@ -16,8 +16,8 @@ from temporalio.api.common.v1 import Payloads
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.workflowservice.v1 import PollActivityTaskQueueResponse
 
-from perdure import exceptions
-from perdure.activity.context import ActivityCancellationDetails, Context, Info, Latch
+from perdure import exceptions, logs
+from perdure.activity.context import ActivityCancellationDetails, CompleteAsyncError, Context, Info, Latch
 from perdure.activity.definitions import ActivityDefinition, activity_definition, activity_methods, find_activity
 from perdure.activity.functions import log_details
 from perdure.client import Client
@@ -25,6 +25,7 @@ from perdure.common import RawValue, RetryPolicy
 from perdure.converter import ActivitySerializationContext, ConversionError
 from perdure.converter.options import read_priority
 from perdure.signatures import Signature, name_of
+from perdure.worker import metrics
 from perdure.worker.failures import describe_failure
 from perdure.worker.interceptors import (
     ActivityInboundInterceptor,
@@ -143,21 +144,42 @@ class Attempt(ActivityInboundInterceptor, ActivityOutboundInterceptor):
         task = self.task
         return f"activity {task.activity_type.name} of {task.workflow_execution.workflow_id!r}, attempt {task.attempt}"
 
+    def log_fields(self) -> dict[str, Any]:
+        task = self.task
+        return {
+            "namespace": self.shop.client.namespace,
+            "workflow_id": task.workflow_execution.workflow_id,
+            "run_id": task.workflow_execution.run_id,
+            "workflow_type": task.workflow_type.name,
+            "task_queue": self.task_queue,
+            "activity_id": task.activity_id,
+            "activity_type": task.activity_type.name,
+            "attempt": task.attempt,
+        }
+
     async def run(self, result: Payloads, limit_seconds: float) -> None:
         """Writes the activity's result, or raises its error. Once the limit has passed, nobody wants either."""
         shop, context, task = self.shop, self.context, self.task
-        activity = shop.registry.require(task.activity_type.name, self.task_queue)
+        activity = shop.registry.require(activity_type := task.activity_type.name, self.task_queue)
         args = self._arguments(activity)
         if shop.is_out_of_time:
             context.cancel(SHUTDOWN)
         shop.running.add(context)
         timer = asyncio.get_running_loop().call_later(limit_seconds, self.time_out) if limit_seconds else None
+        subject, began, outcome = logs.subject.set(self.log_fields), metrics.now(), "completed"
         try:
             if activity.signature.is_async and not shop.interceptors:
                 value = await context.run_async(activity.fn, *args)
             else:
                 value = await self._run_intercepted(activity, args)
+        except BaseException as error:
+            outcome = "handed_off" if isinstance(error, CompleteAsyncError) else "failed"
+            raise
         finally:
+            if context.cancellation is TIMED_OUT or (context.cancellation and outcome == "failed"):
+                outcome = "interrupted"
+            metrics.activity_seconds.record((self.task_queue, activity_type, outcome), metrics.now() - began)
+            logs.subject.reset(subject)
             shop.running.discard(context)
             if timer:
                 timer.cancel()
@@ -240,7 +262,7 @@ class Attempt(ActivityInboundInterceptor, ActivityOutboundInterceptor):
                 return cancellation()
             error = _interruption(why)
         is_benign = getattr(error, "category", None) == exceptions.ApplicationErrorCategory.BENIGN
-        extra: dict[str, object] = {"__temporal_error_identifier": "ActivityFailure"}
+        extra: dict[str, object] = {**self.log_fields(), "__temporal_error_identifier": "ActivityFailure"}
         with suppress(Exception):  # The error may be that the last heartbeat's details cannot be read.
             extra["temporal_activity"] = log_details(self._info)
         level = logging.DEBUG if is_benign else logging.WARNING

@@ -12,6 +12,10 @@ class RunCache:
         self.capacity = capacity
         self._runs: OrderedDict[str, Run] = OrderedDict()
 
+    @property
+    def size(self) -> int:
+        return len(self._runs)
+
     def take(self, run_id: str) -> Run | None:
         return self._runs.pop(run_id, None)
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any, Self, Unpack
 
 from perdure.client import Client
-from perdure.worker import settings
+from perdure.worker import metrics, settings
 from perdure.worker.activities import ActivityServer
 from perdure.worker.attempts import Registry, Workshop
 from perdure.worker.cache import RunCache
@@ -58,8 +58,9 @@ class Worker:
             "activities": activities,
             **options,
         }
+        own = options.get("interceptors", ())
         inherited = [each for each in client.config()["interceptors"] if isinstance(each, Interceptor)]
-        options["interceptors"] = [*inherited, *options.get("interceptors", ())]
+        options["interceptors"] = [*(each for each in inherited if each not in own), *own]
         self._options = options
         self._registry = Registry(activities)
         self._host = settings.make_host(
@@ -108,12 +109,14 @@ class Worker:
                 servers.append(WorkflowServer(self._host, cache, shop, queue, options))
             if self._registry.by_name and not options.get("no_remote_activities"):
                 servers.append(ActivityServer(shop, queue, options))
+        metrics.running[cache] = servers
         try:
             await self._serve(servers)
         finally:
             try:
                 await self._wind_down(servers, shop)
             finally:
+                del metrics.running[cache]
                 cache.clear()
                 own_executor.shutdown(wait=False)
                 self._stopped.set()

@@ -21,7 +21,7 @@ from perdure.common import VersioningBehavior
 from perdure.service import RPCError, RPCStatusCode
 from perdure.stream.connection import Connection
 from perdure.stream.frames import MAX_REQUEST_BYTES
-from perdure.worker import histories, sealing
+from perdure.worker import histories, metrics, sealing
 from perdure.worker.attempts import Workshop
 from perdure.worker.cache import RunCache
 from perdure.worker.failures import describe_failure, sealed
@@ -43,6 +43,7 @@ class Desk:
     """What all the tasks of one queue share."""
 
     host: Host
+    task_queue: str
     cache: RunCache
     shop: Workshop
     connection: Connection
@@ -73,6 +74,20 @@ class WorkflowTask:
             else:
                 self._evict()
 
+    def log_fields(self) -> dict[str, Any]:
+        execution = self._task.workflow_execution
+        return {
+            "namespace": self._desk.host.namespace,
+            "workflow_id": execution.workflow_id,
+            "run_id": execution.run_id,
+            "workflow_type": self._task.workflow_type.name,
+            "task_queue": self._desk.task_queue,
+        }
+
+    def _measure(self, began: float, outcome: str) -> None:
+        workflow_type = self._run.workflow_type if self._run else self._task.workflow_type.name
+        metrics.workflow_task_seconds.record((self._desk.task_queue, workflow_type, outcome), metrics.now() - began)
+
     def _free_slot(self) -> None:
         if self._has_slot:
             self._has_slot = False
@@ -85,13 +100,16 @@ class WorkflowTask:
 
     async def _work(self) -> bool:
         while True:
+            began = metrics.now()
             try:
                 completion = await self._decide()
             except (KeyboardInterrupt, GeneratorExit, asyncio.CancelledError):
                 raise
             except BaseException as error:
+                self._measure(began, "nondeterministic" if isinstance(error, NondeterminismError) else "failed")
                 await self._fail(error)
                 return False
+            self._measure(began, "completed")
             reply = self._desk.connection.call(
                 "RespondWorkflowTaskCompleted", completion, api.RespondWorkflowTaskCompletedResponse
             )
@@ -102,6 +120,10 @@ class WorkflowTask:
             except RPCError as error:
                 await self._refused(completion, error)
                 return False
+            if self._run and (actions := self._run.when_recorded):
+                self._run.when_recorded = None
+                for action in actions:
+                    action()
             if response.reset_history_event_id and self._run:
                 # The task only rejected updates, and the server has dropped its two events.
                 self._run.task_event_id = response.reset_history_event_id
@@ -151,6 +173,8 @@ class WorkflowTask:
     async def _begin(self, first_event: HistoryEvent) -> Run:
         execution = self._task.workflow_execution
         self._run = run = Run(self._desk.host, execution.workflow_id, execution.run_id, first_event)
+        if self._task.previous_started_event_id:
+            metrics.replays.record((self._desk.task_queue, run.workflow_type))
         if run.conversion.has_codec:
             await run.conversion.unseal(run.started)
         return run
@@ -233,7 +257,7 @@ class WorkflowTask:
                 )
             )
         elif error.status != RPCStatusCode.NOT_FOUND and error.message != "UnhandledCommand":
-            logger.warning("The server refused the steps of %s: %s", self._run, error.message)
+            logger.warning("The server refused the steps of %s: %s", self._run, error.message, extra=self.log_fields())
 
     async def _fail(self, error: BaseException) -> None:
         desk, task, run = self._desk, self._task, self._run
@@ -252,6 +276,7 @@ class WorkflowTask:
             workflow_id,
             exc_info=error,
             extra={
+                **self.log_fields(),
                 "__temporal_error_identifier": "WorkflowTaskFailure",
                 "temporal_workflow": run.log_details() if run else {},
             },
