@@ -3,6 +3,7 @@ import logging
 import pytest
 
 from perdure_operator.stores.urls import opened_store
+from tests.server.fleets import Shop
 from tests.server.stage import Stage
 
 
@@ -16,3 +17,13 @@ async def stage(request, clock, caplog):
         await stage.close()
     faults = [record.getMessage() for record in caplog.get_records("call") if record.levelno >= logging.ERROR]
     assert bool(faults) == stage.expects_faults, faults
+
+
+@pytest.fixture
+async def shop(stage):
+    """A WorkflowDeployment whose two versions have both polled, of which v1 is current."""
+    shop = Shop(stage)
+    await shop.steer("v1", "v2", current="v1")
+    await shop.poll("v1")
+    await shop.poll("v2")
+    return shop
