@@ -7,6 +7,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from perdure.stream import extensions
 from perdure.stream.frames import MAX_REQUEST_BYTES
+from perdure_operator.api.origins import host_and_port
 from perdure_operator.api.security import call_headers
 from perdure_operator.api.service import Service
 from perdure_operator.api.tls import Tls
@@ -103,7 +104,7 @@ async def open_door(service: Service, host: str, port: int, tls: Tls | None) -> 
     for name in ("", *_SERVICES):
         await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    address = host_and_port(host, port)
     port = server.add_secure_port(address, _credentials(tls)) if tls else server.add_insecure_port(address)
     await server.start()
     return server, port

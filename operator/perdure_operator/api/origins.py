@@ -14,6 +14,10 @@ def is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
+def host_and_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 @web.middleware
 async def refuse_foreign_origins(request: web.Request, handler: Handler) -> web.StreamResponse:
     """The scheme is left out, because an Ingress may have changed it."""

@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -19,6 +20,7 @@ FRESH_SECONDS = 10
 GRACE_SECONDS = 300  # How long a known caller goes on while the authority cannot answer.
 MOST_PERMITS = 20_000
 MOST_REVIEWS = 2_000
+MOST_REVIEWS_OF_A_TOKEN = 32  # Or one tenant, by naming many namespaces, could keep every new caller waiting.
 
 _RENEWAL_SECONDS = FRESH_SECONDS / 2  # A permit in use is renewed this long before it lapses, so no call waits.
 _LONGEST_REVIEW_SECONDS = 4
@@ -62,6 +64,7 @@ class Permits:
         self._now = now
         self._permits: dict[_Key, _Permit] = {}  # The oldest first.
         self._reviews: dict[_Key, asyncio.Task[Caller | Refused]] = {}
+        self._reviews_of: Counter[str] = Counter()
 
     def recall(self, token: str, scope: str) -> Caller | Refused | None:
         """`None` if it takes a review."""
@@ -81,7 +84,8 @@ class Permits:
             return _settled(Unauthenticated("The call has no credential. Give the client an API key or a token."))
         if len(token) > _LONGEST_TOKEN or not (token.isascii() and token.isprintable()):
             return _settled(Unauthenticated("The credential is not a token."))
-        if len(self._reviews) >= MOST_REVIEWS and key not in self._permits and key not in self._reviews:
+        is_crowded = len(self._reviews) >= MOST_REVIEWS or self._reviews_of[token] >= MOST_REVIEWS_OF_A_TOKEN
+        if is_crowded and key not in self._permits and key not in self._reviews:
             return _settled(Unavailable("Too many new callers are waiting to be checked."))
         return self._begin_review(key)
 
@@ -95,6 +99,7 @@ class Permits:
     def _begin_review(self, key: _Key) -> asyncio.Task[Caller | Refused]:
         if key not in self._reviews:
             self._reviews[key] = asyncio.create_task(self._review(key))
+            self._reviews_of[key[0]] += 1
         return self._reviews[key]
 
     async def _review(self, key: _Key) -> Caller | Refused:
@@ -108,6 +113,9 @@ class Permits:
             permit = known._replace(renew_at=min(now + 1, lapses_at), lapses_at=lapses_at)
         finally:
             del self._reviews[key]
+            self._reviews_of[key[0]] -= 1
+            if not self._reviews_of[key[0]]:
+                del self._reviews_of[key[0]]
         self._permits.pop(key, None)
         self._permits[key] = permit
         if len(self._permits) > MOST_PERMITS:

@@ -11,7 +11,7 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 
 from perdure.stream import frames
 from perdure_operator.api.metrics import registry_for
-from perdure_operator.api.origins import is_loopback, refuse_foreign_hosts, refuse_foreign_origins
+from perdure_operator.api.origins import host_and_port, is_loopback, refuse_foreign_hosts, refuse_foreign_origins
 from perdure_operator.api.permits import METRICS
 from perdure_operator.api.placement import Placement
 from perdure_operator.api.security import OPEN, Security, bearer_token
@@ -39,12 +39,12 @@ class Server(NamedTuple):
     @property
     def url(self) -> str:
         """For Perdure's SDK."""
-        return f"{'https' if self.has_tls else 'http'}://{self.host}:{self.http_port}"
+        return f"{'https' if self.has_tls else 'http'}://{host_and_port(self.host, self.http_port)}"
 
     @property
     def address(self) -> str:
         """For Temporal's."""
-        return f"{self.host}:{self.grpc_port}"
+        return host_and_port(self.host, self.grpc_port or 0)
 
 
 @asynccontextmanager
