@@ -6,6 +6,8 @@ from temporalio.api.schedule.v1 import Range, ScheduleSpec, StructuredCalendarSp
 
 from perdure_operator.narration.text import duration
 
+OWNER_MEMO = "perdure.dev/workflow-schedule"  # Marks a schedule that a WorkflowSchedule declares.
+
 _CRON_FIELDS = {"minute": (0, 59), "hour": (0, 23), "day_of_month": (1, 31), "month": (1, 12), "day_of_week": (0, 6)}
 
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from temporalio.api.common.v1 import Payloads
@@ -37,16 +37,10 @@ def attributes(event: HistoryEvent) -> Any:
     return getattr(event, event.WhichOneof("attributes") or "", None)
 
 
-class Activity(NamedTuple):
-    id: str
-    name: str
-    queue: str
-
-
 class Story:
     def __init__(self) -> None:
         self.last_event_id = 0
-        self.activities: dict[int, Activity] = {}  # Those pending, by the event that scheduled them.
+        self.activities: dict[int, str] = {}  # The types of those pending, by the event that scheduled them.
         self.timers: dict[str, datetime] = {}  # Those pending, with the time at which each fires.
         self.task_failure: Failure | None = None  # Of the last workflow task, if none has succeeded since.
         self.ending: HistoryEvent | None = None
@@ -84,20 +78,19 @@ class Story:
         details = attributes(event)
         match kind:
             case "ActivityTaskScheduled":
-                activity = Activity(details.activity_id, details.activity_type.name, details.task_queue.name)
-                self.activities[event.event_id] = activity
-                return activity.name
+                return self.activities.setdefault(event.event_id, details.activity_type.name)
             case "ActivityTaskCancelRequested" if details.scheduled_event_id in self.activities:
-                return self.activities[details.scheduled_event_id].name
+                return self.activities[details.scheduled_event_id]
             case "ActivityTaskCompleted" | "ActivityTaskFailed" | "ActivityTaskTimedOut" | "ActivityTaskCanceled":
-                return self.activities.pop(details.scheduled_event_id).name
+                return self.activities.pop(details.scheduled_event_id)
             case "TimerStarted":
                 delay = details.start_to_fire_timeout.ToTimedelta()
                 self.timers[details.timer_id] = event.event_time.ToDatetime(UTC) + delay
             case "TimerFired" | "TimerCanceled":
                 self.timers.pop(details.timer_id, None)
             case "WorkflowTaskFailed":
-                self.task_failure = details.failure
+                is_reset = details.failure.HasField("reset_workflow_failure_info")
+                self.task_failure = None if is_reset else details.failure
             case "MarkerRecorded":
                 name = local_activity(event)
                 return f"{name} (local activity)" if name else str(details.marker_name)

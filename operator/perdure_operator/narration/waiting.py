@@ -26,46 +26,53 @@ def _at(time: datetime) -> str:
 
 def waiting_on(
     run: DescribeWorkflowExecutionResponse,
-    story: Story,
+    story: Story | None,
     queues: Queues,
     now: datetime,
     *,
     quotes_errors: bool = True,
     when: When = _at,
 ) -> str:
+    """A reader who may not see the history has no story, and so cannot tell a timer from a wait for a message."""
     reasons = [
         f"{reason} (last error: {printable(failure_text(error), _ERROR_BYTES)})" if error and quotes_errors else reason
         for reason, error in _reasons(run, story, queues, now, when)
-    ] or ["a signal or an update"]
+    ] or ["a signal or an update" if story else "a timer, a signal or an update"]
     named = "; ".join(printable(reason, _REASON_BYTES) for reason in reasons[:_MOST_NAMED])
     return f"{named}; and {len(reasons) - _MOST_NAMED} more" if len(reasons) > _MOST_NAMED else named
 
 
+def queues_awaited(run: DescribeWorkflowExecutionResponse) -> Iterator[str]:
+    if run.HasField("pending_workflow_task"):
+        yield run.workflow_execution_info.task_queue
+    yield from (activity.activity_options.task_queue.name for activity in run.pending_activities)
+
+
 def _reasons(
-    run: DescribeWorkflowExecutionResponse, story: Story, queues: Queues, now: datetime, when: When
+    run: DescribeWorkflowExecutionResponse, story: Story | None, queues: Queues, now: datetime, when: When
 ) -> Iterator[tuple[str, Failure | None]]:
     """Each with the error behind it. What is most likely to be the trouble comes first."""
     info = run.workflow_execution_info
-    if story.task_failure is not None:
-        yield "a fix to the workflow's code", story.task_failure
+    code_fails = story.task_failure is not None if story else run.pending_workflow_task.attempt > 1
+    if code_fails:
+        yield "a fix to the workflow's code", story.task_failure if story else None
     if run.HasField("pending_workflow_task"):
         if run.pending_workflow_task.state != PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_STARTED:
             yield f"the workflow's next step, {_queued(info.task_queue, queues)}", None
-        elif story.task_failure is None:
+        elif not code_fails:
             yield "the workflow's next step, which a worker is running", None
     elif info.execution_time.ToDatetime(UTC) > now:
         yield f"its start {when(info.execution_time.ToDatetime(UTC))}", None
-    queue_of = {activity.id: activity.queue for activity in story.activities.values()}
     for activity in sorted(run.pending_activities, key=lambda activity: -activity.attempt):
-        text = _activity(activity, queue_of.get(activity.activity_id, info.task_queue), queues, now, when)
+        text = _activity(activity, queues, now, when)
         yield text, activity.last_failure if activity.HasField("last_failure") else None
     for child in run.pending_children:
         yield f"child workflow {child.workflow_id} ({child.workflow_type_name})", None
-    for fires_at in sorted(story.timers.values()):
+    for fires_at in sorted(story.timers.values() if story else ()):
         yield f"a timer that fires {when(fires_at)}", None
 
 
-def _activity(activity: PendingActivityInfo, queue: str, queues: Queues, now: datetime, when: When) -> str:
+def _activity(activity: PendingActivityInfo, queues: Queues, now: datetime, when: When) -> str:
     text = f"activity {activity.activity_type.name}"
     if activity.attempt > 1:
         text += f", attempt {activity.attempt}"
@@ -79,7 +86,7 @@ def _activity(activity: PendingActivityInfo, queue: str, queues: Queues, now: da
     elif activity.next_attempt_schedule_time.ToDatetime(UTC) > now:
         text += f", due {when(activity.next_attempt_schedule_time.ToDatetime(UTC))}"
     else:
-        text += f", {_queued(queue, queues)}"
+        text += f", {_queued(activity.activity_options.task_queue.name, queues)}"
     return text
 
 

@@ -33,7 +33,8 @@ def status_of(events=(), run=(), load=None, **options):
 
 
 def debit(**state):
-    return {"pending_activities": [{"activity_id": "1", "activity_type": {"name": "debit"}, **state}]}
+    options = {"task_queue": {"name": "pay"}}
+    return {"pending_activities": [{"activity_type": {"name": "debit"}, "activity_options": options, **state}]}
 
 
 def completed(payload):
@@ -50,6 +51,10 @@ WAITS = {
         {"pending_workflow_task": {"attempt": 1}},
     ),
     "a fix to the workflow's code (last error: Declined: card 4242)": ([BUG], {}),
+    "the workflow's next step, which a worker is running": (
+        [("workflow_task_failed", {"failure": {"reset_workflow_failure_info": {}}})],
+        {"pending_workflow_task": {"state": "PENDING_WORKFLOW_TASK_STATE_STARTED"}},
+    ),
     "activity debit, in queue pay": ([DEBIT], debit(), QueueLoad(workers=("a",))),
     "activity debit, in queue pay, which is paused": ([DEBIT], debit(), QueueLoad(limits=QueueLimits(paused=True))),
     "activity debit, in queue pay, which is at its limit": ([DEBIT], debit(), QueueLoad(held=1)),

@@ -22,13 +22,12 @@ from perdure_operator.controllers.calls import IDENTITY, pages, unless_missing
 from perdure_operator.controllers.controller import Controller
 from perdure_operator.controllers.kube.client import Key
 from perdure_operator.controllers.queues import resolve_queue
-from perdure_operator.controllers.resources.base import GROUP, Condition
+from perdure_operator.controllers.resources.base import Condition
 from perdure_operator.controllers.resources.workflow_schedule import WorkflowSchedule, WorkflowScheduleStatus
 from perdure_operator.controllers.schedules.plans import matches, recheck_seconds, schedule_status, wanted_schedule
 from perdure_operator.controllers.starting import json_payload
 from perdure_operator.engine.errors import InvalidArgument
-
-OWNER_MEMO = f"{GROUP}/workflow-schedule"
+from perdure_operator.narration.schedules import OWNER_MEMO
 
 _NAME_TAKEN_SECONDS = 10.0
 

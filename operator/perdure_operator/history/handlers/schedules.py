@@ -1,10 +1,5 @@
 """The calls on schedules. Those that may search at length take a snapshot, and work on it outside the cycle."""
 
-import asyncio
-import time
-from collections.abc import AsyncIterator, Iterable
-from typing import TypeVar
-
 from temporalio.api.enums.v1 import ResourceExhaustedCause
 from temporalio.api.errordetails.v1 import WorkflowExecutionAlreadyStartedFailure
 from temporalio.api.workflowservice import v1 as api
@@ -19,14 +14,12 @@ from perdure_operator.engine.times import as_timestamp
 from perdure_operator.history import codec, pages
 from perdure_operator.history.calls import Call, Later, Outcome
 from perdure_operator.history.namespace import Namespace
+from perdure_operator.history.pacing import paced
 from perdure_operator.history.schedules.matching import matcher
-
-T = TypeVar("T")
 
 _PAGE_BYTES = 2 * MIB
 _MOST_TIMES = 1000
 _MOST_SEARCHES = 100
-_STRETCH_SECONDS = 0.002
 
 
 def create(namespace: Namespace, request: api.CreateScheduleRequest, call: Call) -> Outcome:
@@ -78,7 +71,7 @@ def list_all(namespace: Namespace, request: api.ListSchedulesRequest, call: Call
 
     async def read() -> api.ListSchedulesResponse:
         response, room = api.ListSchedulesResponse(), _PAGE_BYTES
-        async for schedule in _paced(schedules):
+        async for schedule in paced(schedules):
             if not matches(schedule):
                 continue
             if len(response.schedules) == size or room < 0:
@@ -95,7 +88,7 @@ def count(namespace: Namespace, request: api.CountSchedulesRequest, call: Call) 
     matches, schedules = matcher(request.query, namespace.settings.search_attributes), _snapshots(namespace)
 
     async def read() -> api.CountSchedulesResponse:
-        return api.CountSchedulesResponse(count=sum([matches(schedule) async for schedule in _paced(schedules)]))
+        return api.CountSchedulesResponse(count=sum([matches(schedule) async for schedule in paced(schedules)]))
 
     return Later(read)
 
@@ -109,7 +102,7 @@ def matching_times(namespace: Namespace, request: api.ListScheduleMatchingTimesR
     async def read() -> api.ListScheduleMatchingTimesResponse:
         times: list[int] = []
         searched_to = start
-        async for _ in _paced(range(_MOST_SEARCHES)):
+        async for _ in paced(range(_MOST_SEARCHES)):
             slots, searched_to = timetable.slots(searched_to, end, limit=SLOTS_PER_STEP)
             times += [slot.due for slot in slots if slot.due <= end]
             if searched_to >= end or len(times) >= _MOST_TIMES:
@@ -122,13 +115,3 @@ def matching_times(namespace: Namespace, request: api.ListScheduleMatchingTimesR
 def _snapshots(namespace: Namespace, after: str = "") -> list[Schedule]:
     runners = namespace.schedules.by_id
     return [views.snapshot(runners[name].schedule) for name in sorted(runners) if name > after]
-
-
-async def _paced(items: Iterable[T]) -> AsyncIterator[T]:
-    """Lets other work run whenever its consumer has had the loop for a while."""
-    since = time.monotonic()
-    for item in items:
-        yield item
-        if time.monotonic() - since > _STRETCH_SECONDS:
-            await asyncio.sleep(0)
-            since = time.monotonic()
