@@ -10,6 +10,7 @@ import pytest
 from perdure_operator.stores.contract import Batch, Fenced, StoreRefused
 from perdure_operator.stores.migration import Migration
 from tests.stores.contract_suite import contents, listed, orders
+from tests.stores.test_migration import check_deletion
 
 KEYS = range(2500)
 PERDURE = Path(sys.executable).with_name("perdure")
@@ -110,3 +111,7 @@ async def test_a_backup_restores_a_store_that_has_lost_its_key(connect, url, con
     home.kubectl("delete", "configmaps,secrets", "-l", "perdure.dev/store=perdure")
     assert migrate("--copy", "--replace", url, configmaps_url).returncode == 0
     assert await contents(await (await connect(configmaps_url)).open("shop"), KEYS) == expected
+
+
+async def test_a_deleted_namespace_leaves_no_trace_in_a_shared_store(connect, shared_url):
+    await check_deletion(await connect(shared_url))

@@ -180,3 +180,27 @@ class TestCommand:
         assert reason in result.stderr
         old = await connect("sqlite:///old.db")
         assert [len(await listed(await old.open(name))) for name in ("bank", "shop")] == [1, len(KEYS)]
+
+
+async def test_a_deleted_namespace_leaves_no_trace_and_spares_the_others(connect):
+    await check_deletion(await connect())
+
+
+async def check_deletion(store):
+    neighbour, owner = await stocked(store, "bank"), await stocked(store)
+    expected = await contents(neighbour, KEYS)
+    for _ in range(2):
+        await store.delete("shop")
+    assert await store.namespaces() == ["bank"]
+    with pytest.raises(StoreError):
+        await owner.commit(orders([1000]))
+    assert await served_by(store) is None
+    assert await contents(neighbour, KEYS) == expected
+
+
+async def test_a_namespace_can_arrive_under_another_name(connect):
+    first, second = await connect(), await connect()
+    expected = await contents(await stocked(first, "draft"), KEYS)
+    await Migration(first, second, "draft", new_name="shop").run()
+    assert await second.namespaces() == ["shop"]
+    assert await served_by(second) == expected

@@ -36,7 +36,15 @@ rules:
   # Whether a namespace exists, and whether an object was deleted along with its namespace or its definition.
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get]
+    verbs: [get, list]
+  # The id that ties each namespace to its history. Kubernetes cannot limit `create` to a name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [perdure-history]
+    verbs: [get, list, update]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [workflowexecutions.perdure.dev]
@@ -48,16 +56,12 @@ metadata:
   {{- include "perdure.metadata" . | nindent 2 }}
   namespace: {{ .Release.Namespace }}
 rules:
-  {{- if .Values.store.postgresql.urlSecret.name }}
-  # The record of which store is in use.
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [get, create]
-  {{- else }}
-  # The history and its key. The operator makes both, so that they outlast the release.
+  # The history, unless it is in PostgreSQL, and the records of which store is in use and of what is set aside.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, create, update, delete]
+  {{- if not .Values.store.postgresql.urlSecret.name }}
+  # The history's key. The operator makes it, so that it outlasts the release.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]

@@ -40,11 +40,13 @@ def migrate(source: str, target: str, namespaces: tuple[str, ...], copy: bool, r
 
 
 async def _migrate(source_url: str, target_url: str, wanted: tuple[str, ...], *, copy: bool, replace: bool) -> None:
+    from perdure_operator.stores.histories import names_of
     from perdure_operator.stores.migration import Migration
     from perdure_operator.stores.urls import opened_store
 
     async with opened_store(source_url) as source:
-        if not (namespaces := wanted or await source.namespaces()):
+        stored = await source.namespaces()
+        if not (namespaces := [name for each in wanted for name in names_of(each, stored)] or stored):
             raise click.ClickException("The source holds no namespace. Check its URL.")
         async with opened_store(target_url) as target:
             migrations = [Migration(source, target, name, copy, replace, _Progress(name)) for name in namespaces]

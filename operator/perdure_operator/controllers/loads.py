@@ -44,7 +44,9 @@ class _Watch:
         self._tell(self._namespace, changed)
 
     def _end(self, ended: asyncio.Future[None]) -> None:
-        if (refusal := ended.exception()) and self.settled.is_set():  # The listeners rely on us by now.
+        refusal = ended.exception()
+        is_gone = isinstance(refusal, RPCError) and refusal.status == RPCStatusCode.NOT_FOUND
+        if refusal and self.settled.is_set() and not is_gone:  # The listeners rely on us by now.
             self._connection.loop.call_later(_ASK_AGAIN_SECONDS, self._ask)
         else:
             self.refusal = refusal

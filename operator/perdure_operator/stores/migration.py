@@ -46,6 +46,11 @@ class Migration:
     copy: bool = False  # Whether the source stays as it is, and serving.
     replace: bool = False  # Whether history that the target already has in this namespace may be lost.
     report: Callable[[Step, Tally], None] = lambda step, tally: None
+    new_name: str = ""
+
+    @property
+    def _target_name(self) -> str:
+        return self.new_name or self.namespace
 
     async def check(self) -> bool:
         """Whether there are rows to carry over. Raises if that would be refused, and changes nothing."""
@@ -63,7 +68,7 @@ class Migration:
                 )
         if self.replace or not await self._target_is_occupied():
             return True
-        if self.copy and await self._tally(self.source) == await self._tally(self.target):
+        if self.copy and await self._tally(self.source, self.namespace) == await self._tally_target():
             return False
         raise StoreRefused(
             f"The target already has a namespace {self.namespace!r}. To lose what it holds there, use --replace."
@@ -78,7 +83,7 @@ class Migration:
         if (hold := await self._target_hold()) and hold.stage == "arriving":
             if tally and hold.move_id != move_id:
                 raise self._rivalry()
-            await self.target.set_hold(self.namespace, hold._replace(stage="arrived"))
+            await self.target.set_hold(self._target_name, hold._replace(stage="arrived"))
         return tally
 
     async def _leave(self, move_id: str) -> Tally:
@@ -98,16 +103,16 @@ class Migration:
 
     async def _hold_target(self, move_id: str) -> None:
         before = await self.source.hold_of(self.namespace)
-        await self.target.set_hold(self.namespace, arriving := Hold("arriving", move_id))
+        await self.target.set_hold(self._target_name, arriving := Hold("arriving", move_id))
         if await self.source.hold_of(self.namespace) == arriving:  # Different URLs can lead to one place.
             await self.source.set_hold(self.namespace, before)
             raise StoreRefused("The source and the target are the same store.")
 
     async def _transfer(self) -> Tally:
         sent = Tally()
-        async with aclosing(self._read(self.source, "copying", sent)) as pages:
-            await self.target.replace(self.namespace, pages)
-        if (found := await self._tally(self.target)) != sent:
+        async with aclosing(self._read(self.source, self.namespace, "copying", sent)) as pages:
+            await self.target.replace(self._target_name, pages)
+        if (found := await self._tally_target()) != sent:
             raise StoreError(
                 f"The copy of namespace {self.namespace!r} differs from its source, and will not be served: "
                 f"{sent.rows} rows of {sent.bytes} bytes were sent, and {found.rows} of {found.bytes} read back."
@@ -115,27 +120,31 @@ class Migration:
         return sent
 
     async def _target_hold(self) -> Hold | None:
-        return await self.target.hold_of(self.namespace) if self.namespace in await self.target.namespaces() else None
+        name = self._target_name
+        return await self.target.hold_of(name) if name in await self.target.namespaces() else None
 
     async def _target_is_occupied(self) -> bool:
-        if self.namespace not in await self.target.namespaces():
+        if self._target_name not in await self.target.namespaces():
             return False
-        if (hold := await self.target.hold_of(self.namespace)) and hold.stage in ("left", "arriving"):
+        if (hold := await self.target.hold_of(self._target_name)) and hold.stage in ("left", "arriving"):
             return False
-        async with aclosing(self.target.export(self.namespace)) as pages:
+        async with aclosing(self.target.export(self._target_name)) as pages:
             return await anext(pages, None) is not None
 
     def _rivalry(self) -> StoreRefused:
         return StoreRefused(f"Another `perdure migrate` is at work on namespace {self.namespace!r}.")
 
-    async def _tally(self, store: PortableStore) -> Tally:
+    async def _tally_target(self) -> Tally:
+        return await self._tally(self.target, self._target_name)
+
+    async def _tally(self, store: PortableStore, name: str) -> Tally:
         tally = Tally()
-        async for _ in self._read(store, "verifying", tally):
+        async for _ in self._read(store, name, "verifying", tally):
             pass
         return tally
 
-    async def _read(self, store: PortableStore, step: Step, tally: Tally) -> AsyncGenerator[Page]:
-        async with aclosing(store.export(self.namespace)) as pages:
+    async def _read(self, store: PortableStore, name: str, step: Step, tally: Tally) -> AsyncGenerator[Page]:
+        async with aclosing(store.export(name)) as pages:
             async for page in pages:
                 tally.add(page)
                 self.report(step, tally)

@@ -52,6 +52,9 @@ class PortableStore(Store, Protocol):
     async def replace(self, namespace: str, pages: AsyncIterable[Page]) -> None:
         """Swaps all the rows of a held namespace for these, or changes nothing."""
 
+    async def delete(self, namespace: str) -> None:
+        """Fences the owner, and removes every trace of the namespace. If it is interrupted, do it again."""
+
 
 def encode_hold(hold: Hold | None) -> str:
     return msgspec.json.encode(hold).decode()

@@ -1,6 +1,6 @@
 import pytest
 
-from perdure_operator.controllers.replicas.leases import Pulses, namespace_lease_name
+from perdure_operator.controllers.replicas.leases import Pulses
 from perdure_operator.controllers.replicas.spreading import plan_moves
 
 # Holders, those that stay, those that leave, and the moves that replica `a` makes.
@@ -34,10 +34,3 @@ def test_a_replica_is_dead_once_we_have_watched_it_miss_its_renewals():
 def test_time_in_which_we_could_not_look_counts_against_nobody():
     pulses = Pulses()
     assert [pulses.expired([pulse("quiet", 0)], now) for now in (0, 60, 61)] == [set()] * 3
-
-
-def test_each_namespace_has_a_lease_of_its_own():
-    names = [namespace_lease_name(namespace) for namespace in ("shop", "Shop", "a_b", "a.b", "a" * 253)]
-    assert names[0] == "namespace.shop"
-    assert len(set(names)) == len(names)
-    assert all(name.islower() and "_" not in name and len(name) < 100 for name in names)

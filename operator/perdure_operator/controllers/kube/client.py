@@ -5,7 +5,7 @@ The client library supplies credentials and transport. Its typed APIs are left a
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import Any, NamedTuple, Self
@@ -111,6 +111,12 @@ class Kube:
             if not (token := page["metadata"].get("continue")):
                 return
             query["continue"] = token
+
+    async def glance(self, kind: Kind, fields: str) -> Sequence[Body]:
+        """The metadata of the few objects that match, from the API server's cache, which may lag."""
+        query = {"fieldSelector": fields, "resourceVersion": "0"}
+        page = await self._request("GET", kind.path(), query=query, headers={"Accept": _METADATA_ONLY})
+        return [item["metadata"] for item in page["items"] or ()]
 
     async def create(self, kind: Kind, body: Body) -> Body:
         return await self._write("POST", kind, kind.path(body["metadata"]["namespace"]), body)

@@ -1,21 +1,23 @@
-"""Each replica renews one Lease to show that it lives, and each namespace has one that names its replica.
+"""Each replica renews one Lease to show that it lives, and each namespace has one that names its replica and history.
 
 So the renewals do not grow with the number of namespaces. Safety does not rest on either: the store fences.
 """
 
-import re
 from collections.abc import Iterable
-from hashlib import blake2b
 from typing import Literal
 
-from perdure_operator.controllers.kube.client import Body
+import msgspec
+
+from perdure_operator.controllers.kube.client import LEASE, Body, Key, Kube
 from perdure_operator.controllers.kube.lease import micro_time
 from perdure_operator.controllers.resources.base import GROUP
+from perdure_operator.controllers.tenancy.bindings import Binding
+from perdure_operator.stores.histories import History
 
 ROLE_LABEL = f"{GROUP}/lease"
-NAMESPACE_ANNOTATION = f"{GROUP}/namespace"
 DURATION_SECONDS = 10
 
+_BINDING_ANNOTATION = f"{GROUP}/binding"
 _BLIND_SECONDS = DURATION_SECONDS / 2
 
 Role = Literal["replica", "leaving-replica", "namespace"]
@@ -29,20 +31,23 @@ def holder(lease: Body | None) -> str | None:
     return lease["spec"].get("holderIdentity") if lease else None
 
 
-def namespace_lease_name(namespace: str) -> str:
-    is_plain = re.fullmatch("[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace)
-    return f"namespace.{namespace}" if is_plain else f"namespace.{blake2b(namespace.encode()).hexdigest()[:32]}.hashed"
+def binding(lease: Body) -> Binding:
+    return msgspec.json.decode(lease["metadata"]["annotations"][_BINDING_ANNOTATION], type=Binding)
 
 
-def namespace_lease(home: str, namespace: str, replica: str, before: Body | None) -> Body:
-    metadata = {
-        "namespace": home,
-        "name": namespace_lease_name(namespace),
-        "labels": {ROLE_LABEL: "namespace"},
-        "annotations": {NAMESPACE_ANNOTATION: namespace},
-    }
+async def bound_histories(kube: Kube, home: str) -> set[History]:
+    return {binding(lease).history async for lease in kube.list(LEASE, f"{ROLE_LABEL}=namespace", namespace=home)}
+
+
+def namespace_key(home: str, namespace: str) -> Key:
+    return Key(home, f"namespace.{namespace}")
+
+
+def namespace_lease(home: str, binding: Binding, replica: str, before: Body | None) -> Body:
+    metadata = before["metadata"] if before else namespace_key(home, binding.history.namespace)._asdict()
+    annotations = {_BINDING_ANNOTATION: msgspec.json.encode(binding).decode()}
     spec = {"holderIdentity": replica, "acquireTime": micro_time()}
-    return {"metadata": before["metadata"] if before else metadata, "spec": spec}
+    return {"metadata": {**metadata, "labels": {ROLE_LABEL: "namespace"}, "annotations": annotations}, "spec": spec}
 
 
 def replica_lease(home: str, replica: str, url: str, role: Role, before: Body | None) -> Body:

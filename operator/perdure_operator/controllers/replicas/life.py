@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import NamedTuple
@@ -11,13 +11,14 @@ from typing import NamedTuple
 from perdure_operator.api.server import serve
 from perdure_operator.controllers.controller import Addresses
 from perdure_operator.controllers.installation import check_store_kind
-from perdure_operator.controllers.kube.client import NAMESPACE, Key, Kube, KubeError
+from perdure_operator.controllers.kube.client import Key, Kube
 from perdure_operator.controllers.kube.lease import Lease, LeaseLost
 from perdure_operator.controllers.manager import controlling
-from perdure_operator.controllers.replicas.leases import DURATION_SECONDS
+from perdure_operator.controllers.replicas.leases import DURATION_SECONDS, bound_histories
 from perdure_operator.controllers.replicas.placement import GuardedStore, LeasePlacement
-from perdure_operator.controllers.replicas.upkeep import keep_copies_warm, preload, report_lack_of_room
-from perdure_operator.engine.errors import Unavailable
+from perdure_operator.controllers.replicas.upkeep import keep_copies_warm, look_after, preload, report_lack_of_room
+from perdure_operator.controllers.tenancy.aside import SetAside
+from perdure_operator.controllers.tenancy.binder import Binder
 from perdure_operator.engine.limits import Limits
 from perdure_operator.stores.urls import opened_store
 
@@ -43,10 +44,11 @@ async def operate(settings: Settings, stop: asyncio.Event) -> None:
         lease_kube = await stack.enter_async_context(Kube.connect())  # Callers must not keep renewals waiting.
         store = await stack.enter_async_context(opened_store(settings.store_url))
         await check_store_kind(kube, home, settings.store_url)
-        placement = LeasePlacement(lease_kube, home, me, f"http://{host}:{HTTP_PORT}")
+        binder = Binder(await stack.enter_async_context(Kube.connect()), kube, store)
+        placement = LeasePlacement(lease_kube, home, me, f"http://{host}:{HTTP_PORT}", binder)
         stack.push_async_callback(placement.withdraw)
-        stored = await store.namespaces()
-        await preload(store, stored)
+        bound = await bound_histories(kube, home)
+        await preload(store, bound)
 
         serving = serve(
             GuardedStore(store, placement),
@@ -54,21 +56,23 @@ async def operate(settings: Settings, stop: asyncio.Event) -> None:
             grpc_port=GRPC_PORT,
             http_port=HTTP_PORT,
             limits=settings.limits,
-            provisioned=partial(_namespace_exists, kube, placement),
+            provisioned=binder.exists,
             placement=placement,
         )
         server = await stack.enter_async_context(serving)
         logger.info("Replica %s is serving.", me)
         service, lease = server.service, Lease(lease_kube, Key(home, CONTROLLERS_LEASE), me, DURATION_SECONDS)
 
+        set_aside = SetAside(kube, home, store)
+
         async def take_part() -> None:
-            await asyncio.gather(*map(placement.settle, stored))  # Their timers must run with nobody calling.
-            await _lead(lease, server.url, settings.service_host)
+            await asyncio.gather(*(placement.settle(each.namespace) for each in bound), return_exceptions=True)
+            await _lead(lease, server.url, settings.service_host, partial(look_after, set_aside, placement.bindings))
 
         async with _running(
             placement.keep_renewing(),
             placement.keep_looking(service),
-            keep_copies_warm(store, service),
+            keep_copies_warm(store, service, placement.bindings),
             report_lack_of_room(kube, Key(home, me), service),
         ):
             async with _running(take_part()):
@@ -76,27 +80,20 @@ async def operate(settings: Settings, stop: asyncio.Event) -> None:
             await placement.hand_over()
 
 
-async def _lead(lease: Lease, service_url: str, host: str) -> None:
-    """Runs the controllers whenever this replica holds their Lease."""
+async def _lead(lease: Lease, service_url: str, host: str, chore: Callable[[], Coroutine[None, None, None]]) -> None:
+    """Runs the controllers and the chore whenever this replica holds their Lease."""
     addresses = Addresses(stream=f"http://{host}:{HTTP_PORT}", grpc=f"{host}:{GRPC_PORT}")
     try:
         while True:
             await lease.acquire()
             logger.info("This replica runs the controllers.")
-            try:
-                async with controlling(service_url, addresses):
+            async with controlling(service_url, addresses), _running(chore()):
+                try:
                     await lease.renew()
-            except LeaseLost as error:
-                logger.warning("%s", error)
+                except LeaseLost as error:
+                    logger.warning("%s", error)
     finally:
         await lease.release()
-
-
-async def _namespace_exists(kube: Kube, placement: LeasePlacement, name: str) -> bool:
-    try:
-        return bool(await placement.holder_of(name) or await kube.find_lasting(NAMESPACE, Key("", name)))
-    except KubeError as error:
-        raise Unavailable(f"Kubernetes cannot say whether namespace {name!r} exists: {error}") from error
 
 
 @asynccontextmanager

@@ -4,13 +4,21 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from itertools import starmap
 
+from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
+
+from perdure_operator.api.permits import Authority, Finding
 from perdure_operator.api.service import Service
 from perdure_operator.controllers.kube.client import LEASE, Body, Key, Kube, KubeError
 from perdure_operator.controllers.replicas import leases
 from perdure_operator.controllers.replicas.spreading import plan_moves
-from perdure_operator.engine.errors import Unavailable
+from perdure_operator.controllers.tenancy.binder import Binder
+from perdure_operator.controllers.tenancy.bindings import Binding
+from perdure_operator.engine.errors import NotFound, Unavailable
+from perdure_operator.history.callers import Right
 from perdure_operator.stores.contract import NamespaceStore, Store, StoreError
+from perdure_operator.stores.histories import History
 
 logger = logging.getLogger(__name__)
 
@@ -21,9 +29,11 @@ _LEAVING_SECONDS = 10.0
 
 
 class LeasePlacement:
-    def __init__(self, kube: Kube, home: str, me: str, url: str) -> None:
+    def __init__(self, kube: Kube, home: str, me: str, url: str, binder: Binder) -> None:
         """`home` is the Kubernetes namespace of the Leases, and `url` where other replicas reach this one."""
+        self.bindings: dict[str, Binding] = {}  # Those that the service's partitions and routes stand for.
         self._kube = kube
+        self._binder = binder
         self._home = home
         self._me = me
         self._url = url
@@ -36,6 +46,9 @@ class LeasePlacement:
 
     async def settle(self, namespace: str) -> None:
         while not self._next_look.done():
+            if not await self._binder.exists(namespace):
+                message = f"Namespace {namespace} is not found. On a cluster, it must be a Kubernetes namespace."
+                raise NotFound(message, NamespaceNotFoundFailure(namespace=namespace))
             self._asked.add(namespace)
             self.doubt()
             if namespace in await asyncio.shield(self._next_look):
@@ -45,11 +58,20 @@ class LeasePlacement:
     def doubt(self) -> None:
         self._doubt.set()
 
-    async def holder_of(self, namespace: str) -> str | None:
-        return leases.holder(await self._kube.find(LEASE, Key(self._home, leases.namespace_lease_name(namespace))))
+    async def confirm(self, namespace: str) -> None:
+        """Returns once the service has no history under this name but that of the namespace which has it now."""
+        while (binding := self.bindings.get(namespace)) and await self._binder.uid_of(namespace) != binding.uid:
+            self._binder.suspect(namespace)
+            self.doubt()
+            if self._next_look.done():
+                raise Unavailable("The server is shutting down.")
+            await asyncio.shield(self._next_look)
 
-    async def is_mine(self, namespace: str) -> bool:
-        return await self.holder_of(namespace) == self._me
+    async def own_history(self, namespace: str) -> History | None:
+        lease = await self._kube.find(LEASE, leases.namespace_key(self._home, namespace))
+        if lease and leases.holder(lease) == self._me and leases.binding(lease) == self.bindings.get(namespace):
+            return self.bindings[namespace].history
+        return None
 
     async def keep_renewing(self) -> None:
         while True:
@@ -113,27 +135,40 @@ class LeasePlacement:
         held: dict[str, Body] = {}
         async for lease in self._kube.list(LEASE, leases.ROLE_LABEL, namespace=self._home):
             if leases.role(lease) == "namespace":
-                held[lease["metadata"]["annotations"][leases.NAMESPACE_ANNOTATION]] = lease
+                held[leases.binding(lease).history.namespace] = lease
             else:
                 replicas[lease["metadata"]["name"]] = lease
         for name in self._pulses.expired(replicas.values(), time.monotonic()) - {self._me}:
             await self._delete(replicas.pop(name))  # This fails if it has just been renewed after all.
             logger.warning("Replica %s has stopped renewing its Lease.", name)
 
-        self._asked -= held.keys()
-        holders = {name: leases.holder(held.get(name)) for name in {*held, *self._asked, *service.partitions}}
+        recorded = {name: leases.binding(lease) for name, lease in held.items()}
+        asked, self._asked = self._asked, set()
+        bindings = await self._binder.review(recorded, {*asked, *self.bindings})
+        for name in self.bindings.keys() - bindings.keys():
+            await self._unbind(service, name)
+        for name in held.keys() - bindings.keys():
+            await self._delete(held[name])
+
+        holders = {name: leases.holder(held.get(name)) for name in bindings}
         staying = {name for name, lease in replicas.items() if leases.role(lease) == "replica"}
         moves = plan_moves(holders, staying, replicas.keys() - staying, self._me) if self._me in replicas else {}
 
-        async def follow(name: str) -> None:
-            holder = holders[name]
-            if moves.get(name, holder) != self._me:
+        async def follow(name: str, binding: Binding) -> None:
+            holder, on_record = holders[name], recorded.get(name)
+            if (successor := moves.get(name, holder)) != self._me:
                 await service.close(name)  # First, so that the successor fences nothing that is in flight.
-            if name in moves:
+            if successor and (successor, binding) != (holder, on_record):
                 with suppress(KubeError):  # Another replica was quicker, and the next look will show it.
-                    await self._kube.put(LEASE, leases.namespace_lease(self._home, name, moves[name], held.get(name)))
-                    holder = moves[name]
+                    await self._kube.put(LEASE, leases.namespace_lease(self._home, binding, successor, held.get(name)))
+                    holder, on_record = successor, binding
                     logger.info("Namespace %s goes to %s.", name, holder)
+                    self.doubt()  # The next look claims a new binding.
+            if on_record != self.bindings.get(name):
+                await self._unbind(service, name)
+            if on_record is None:
+                return
+            self.bindings[name] = on_record
             if holder == self._me:
                 service.open(name)
             elif holder in replicas:
@@ -141,8 +176,14 @@ class LeasePlacement:
             else:
                 service.routes.pop(name, None)
 
-        await asyncio.gather(*map(follow, holders))
-        return {*service.partitions, *service.routes}
+        await asyncio.gather(*starmap(follow, bindings.items()))
+        return service.namespaces
+
+    async def _unbind(self, service: Service, name: str) -> None:
+        service.routes.pop(name, None)
+        service.gate.forget(name)
+        await service.close(name)
+        self.bindings.pop(name, None)
 
     async def _delete(self, lease: Body) -> None:
         await self._kube.delete(LEASE, Key.of(lease), lease["metadata"]["resourceVersion"])
@@ -158,10 +199,24 @@ class GuardedStore:
 
     async def open(self, namespace: str) -> NamespaceStore:
         try:
-            is_mine = await self._placement.is_mine(namespace)
+            history = await self._placement.own_history(namespace)
         except KubeError as error:
             raise StoreError(f"Its Lease cannot be read: {error}") from error
-        if not is_mine:
+        if history is None:
             self._placement.doubt()
             raise StoreError("Its Lease has gone to another replica.")
-        return await self._store.open(namespace)
+        return await self._store.open(history.name)
+
+
+class GuardedAuthority:
+    """A namespace's new tenant must not get in through a replica that has yet to notice that the old one has gone."""
+
+    def __init__(self, authority: Authority, placement: LeasePlacement) -> None:
+        self._authority = authority
+        self._placement = placement
+
+    async def review(self, token: str, scope: str) -> Finding:
+        finding = await self._authority.review(token, scope)
+        if finding.caller.rights and Right.OPERATE not in finding.caller.rights:  # Ours go on with no API server.
+            await self._placement.confirm(scope)
+        return finding

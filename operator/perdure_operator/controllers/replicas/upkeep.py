@@ -2,34 +2,56 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from perdure_operator.api.service import Service
 from perdure_operator.controllers.kube.client import EVENT, POD, Key, Kube, KubeError
 from perdure_operator.controllers.resources.base import Condition
 from perdure_operator.controllers.statuses import event
+from perdure_operator.controllers.tenancy.aside import SetAside
+from perdure_operator.controllers.tenancy.bindings import Binding
 from perdure_operator.stores.configmaps import ConfigMapStore
 from perdure_operator.stores.contract import Store, StoreError
+from perdure_operator.stores.histories import History
 
 logger = logging.getLogger(__name__)
 
 _WARMING_SECONDS = 10.0
 _ROOM_SECONDS = 2.0
+_REVIEW_SECONDS = 3600.0
 
 
-async def preload(store: Store, namespaces: Iterable[str]) -> None:
+async def preload(store: Store, histories: Iterable[History]) -> None:
     """The ConfigMap store reads from a local copy. With one at hand, taking a namespace over is quick."""
     if isinstance(store, ConfigMapStore):
-        for name in namespaces:
+        for history in histories:
             with suppress(StoreError):  # Its owner reports whatever is wrong with it.
-                await store.preload(name)
+                await store.preload(history.name)
 
 
-async def keep_copies_warm(store: Store, service: Service) -> None:
+async def keep_copies_warm(store: Store, service: Service, bindings: Mapping[str, Binding]) -> None:
     while True:
         await asyncio.sleep(_WARMING_SECONDS)
-        await preload(store, (name for name in list(service.routes) if name in service.routes))
+        await preload(store, (bindings[name].history for name in list(service.routes) if name in service.routes))
+        if isinstance(store, ConfigMapStore):
+            store.drop_copies(but=(binding.history.name for binding in bindings.values()))
+
+
+async def look_after(set_aside: SetAside, bindings: Mapping[str, Binding]) -> None:
+    """Listing a store is dear, so it waits for a binding to change."""
+    reviewed: set[Binding] = set()
+    due_at = 0.0
+    while True:
+        await asyncio.sleep(_ROOM_SECONDS)
+        present = set(bindings.values())
+        if present != reviewed or time.monotonic() > due_at:
+            try:
+                await set_aside.review(time.time_ns())
+                reviewed, due_at = present, time.monotonic() + _REVIEW_SECONDS
+            except (KubeError, StoreError) as error:
+                logger.warning("Could not review the history that is set aside: %s", error)
 
 
 async def report_lack_of_room(kube: Kube, pod: Key, service: Service) -> None:

@@ -128,6 +128,12 @@ class Objects:
     async def delete(self, name: str) -> None:
         await self._api.delete(name)
 
+    async def delete_all(self) -> None:
+        """The head goes first, which fences, and the marker last, so that what is left is still known by name."""
+        await self._api.delete(self._name)
+        for each in sorted(await self._api.find(self._labels), key=lambda each: each.labels[ROLE_LABEL] == "marker"):
+            await self._api.delete(each.name)
+
     def _damage(self, name: str, problem: str) -> StoreRefused:
         return StoreRefused(
             f"The history of namespace {self.namespace!r} cannot be served: "

@@ -4,9 +4,10 @@ import asyncio
 import logging
 import os
 import secrets
+import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import AsyncGenerator, AsyncIterable, Callable
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable
 from contextlib import ExitStack, aclosing
 from pathlib import Path
 
@@ -112,6 +113,18 @@ class ConfigMapStore:
                 async with tenure.turn() as head:
                     await tenure.swap(Head(head.epoch, head.hold, mark, snapshot), size)
         await tenure.sweep()
+
+    async def delete(self, namespace: str) -> None:
+        async with self._loading[namespace]:
+            await self._release(namespace)
+            await (await self._objects(namespace)).delete_all()
+        self.ledger.weigh(namespace, 0)
+
+    def drop_copies(self, *, but: Iterable[str]) -> None:
+        """Frees the disk of local copies that are neither in use nor of these namespaces."""
+        busy = (namespace for namespace, loading in self._loading.items() if loading.locked())
+        for namespace in self._loading.keys() - {*but, *busy, *self.writers}:
+            shutil.rmtree(self._folder / history_id(namespace), ignore_errors=True)
 
     async def take_census(self) -> None:
         heads = await self._api.find(self._labels | {ROLE_LABEL: "head"}, not_before=ANY_VERSION)

@@ -109,5 +109,11 @@ class PostgresqlStore:
                     await session.copy_records_to_table(table.name, records=[(namespace_id, *row) for row in rows])
             await session.execute("ANALYZE runs, attributes, parts")  # The first lists need not wait for autovacuum.
 
+    async def delete(self, namespace: str) -> None:
+        async with self._database.scans.session() as session, session.transaction():
+            namespace_id = await session.fetchval("DELETE FROM namespaces WHERE name = $1 RETURNING id", namespace)
+            for table in TABLES:
+                await session.execute(f"DELETE FROM {table.name} WHERE namespace = $1", namespace_id)
+
     async def close(self) -> None:
         await self._database.close()

@@ -7,7 +7,7 @@ from contextlib import ExitStack, aclosing
 from pathlib import Path
 
 from perdure_operator.stores.contract import Batch, Fenced
-from perdure_operator.stores.portable import Hold, Page, decode_hold, encode_hold, refuse_if_held
+from perdure_operator.stores.portable import TABLES, Hold, Page, decode_hold, encode_hold, refuse_if_held
 from perdure_operator.stores.sqlite.database import Database
 from perdure_operator.stores.sqlite.reads import Reads
 from perdure_operator.stores.sqlite.rows import export_rows, replace_rows
@@ -77,6 +77,14 @@ class SqliteStore:
     async def replace(self, namespace: str, pages: AsyncIterable[Page]) -> None:
         async with self._database as connection:
             await replace_rows(connection, _look_up(connection, namespace)[0], pages)
+            await self._database.commit()
+
+    async def delete(self, namespace: str) -> None:
+        async with self._database as connection:
+            namespace_id, _ = self._fence(connection, namespace)
+            for table in TABLES:
+                connection.execute(f"DELETE FROM {table.name} WHERE namespace = ?", (namespace_id,))
+            connection.execute("DELETE FROM namespaces WHERE id = ?", (namespace_id,))
             await self._database.commit()
 
     async def close(self) -> None:
