@@ -87,6 +87,9 @@ class Gauge(Family):
     def add(self, labels: Labels, value: float) -> None:
         self[labels][0] += value
 
+    def raise_to(self, labels: Labels, value: float) -> None:
+        self.record(labels, max(self[labels][0], value))
+
     def _start(self, label_names: list[str]) -> Metric:
         return GaugeMetricFamily(self.name, self.help, labels=label_names)
 

@@ -8,7 +8,6 @@ import logging
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import Any
 
 from perdure_operator.api.permits import EVERYWHERE, Authority, Permits
 from perdure_operator.api.rights import RULES, Rule, terminates
@@ -18,6 +17,7 @@ from perdure_operator.engine.times import SECOND
 from perdure_operator.history.callers import Caller, Right
 from perdure_operator.history.calls import Call
 from perdure_operator.history.clock import Clock
+from perdure_operator.history.subjects import subject_of
 
 audit = logging.getLogger("perdure_operator.audit")
 
@@ -173,8 +173,5 @@ def _limit_start(method: str, call: Call) -> None:
 
 
 def _log(action: str, call: Call) -> None:
-    request: Any = call.request
-    execution = getattr(request, "workflow_execution", None) or getattr(request, "execution", request)
-    names = {name: getattr(execution, name, "") for name in ("workflow_id", "run_id", "job_id", "schedule_id")}
-    subject = {"namespace": _scope(call)} | {name: value[:1000] for name, value in names.items() if value}
+    subject = {"namespace": _scope(call), **subject_of(call)}
     audit.info("%r called %s on %r", call.caller.name, action, subject, extra={"caller": call.caller.name, **subject})

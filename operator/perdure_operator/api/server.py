@@ -7,10 +7,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
 from aiohttp import web
-from prometheus_client.aiohttp import make_aiohttp_handler
 
 from perdure.stream import frames
-from perdure_operator.api.metrics import registry_for
+from perdure_operator.api.metrics import scrape
 from perdure_operator.api.origins import host_and_port, is_loopback, refuse_foreign_hosts, refuse_foreign_origins
 from perdure_operator.api.permits import METRICS
 from perdure_operator.api.placement import Placement
@@ -106,8 +105,6 @@ def _listen(host: str, port: int, what: str) -> socket.socket:
 
 
 def _application(service: Service, stream: StreamDoor, host: str) -> web.Application:
-    render_metrics = make_aiohttp_handler(registry_for(service))
-
     async def is_alive(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -123,7 +120,7 @@ def _application(service: Service, stream: StreamDoor, host: str) -> web.Applica
         caller = await identify(service, bearer_token(request.headers.get("Authorization", "")), METRICS)
         if Right.MONITOR not in caller.rights:
             raise web.HTTPForbidden(text=f"{caller.name} may not get {METRICS}.")
-        return await render_metrics(request)
+        return await scrape(service, request)
 
     application = web.Application(middlewares=[refuse_foreign_origins])
     if is_loopback(host):

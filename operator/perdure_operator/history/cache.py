@@ -202,5 +202,7 @@ class Cache:
             return None
 
     def _report_damage(self, workflow_id: str) -> None:
-        logger.exception("What the store holds of workflow %r is damaged.", workflow_id)
+        logger.exception(
+            "What the store holds of workflow %r is damaged.", workflow_id, extra={"workflow_id": workflow_id}
+        )
         self._damaged.add(workflow_id)

@@ -7,12 +7,15 @@ from contextlib import suppress
 
 from temporalio.api.enums.v1.failed_cause_pb2 import RESOURCE_EXHAUSTED_CAUSE_SYSTEM_OVERLOADED
 
+from perdure import logs
 from perdure_operator.engine.errors import Cancelled, Internal, Refused, ResourceExhausted, Unavailable
 from perdure_operator.engine.limits import MIB, Limits
 from perdure_operator.engine.times import NEVER, SECOND
 from perdure_operator.history.calls import Call, Errand, Later, Miss, Outcome, Response
 from perdure_operator.history.clock import Alarm, Clock
+from perdure_operator.history.meters import Meters
 from perdure_operator.history.namespace import Host, Namespace
+from perdure_operator.history.subjects import subject_of
 from perdure_operator.stores.contract import Batch, Fenced, Store, StoreError, StoreFull
 
 logger = logging.getLogger(__name__)
@@ -34,8 +37,9 @@ class Partition:
         self.namespace: Namespace | None = None
         self.trouble: str | None = None  # Why it is refusing calls.
         self.opened = asyncio.Event()  # It has tried at least once.
+        self.meters = Meters()
         self._store = store
-        self._clock = clock
+        self.clock = clock
         self._inbox: list[Call] = []
         self._waiting_bytes = 0
         self._in_cycle: list[Call] = []
@@ -49,7 +53,7 @@ class Partition:
         self._work = asyncio.Event()
         self._is_waiting = False
         self._cycle_ended: asyncio.Event | None = None
-        self._host = Host(name, limits, self.submit, self._work.set, self._set_aside)
+        self._host = Host(name, limits, self.submit, self._work.set, self._set_aside, self.meters)
         self._alarm = Alarm(clock, self._work.set)
         self._task = asyncio.create_task(self._keep_serving(), name=f"partition {name}")
 
@@ -111,6 +115,7 @@ class Partition:
         await self._refuse_everything(self.trouble)
 
     async def _keep_serving(self) -> None:
+        logs.subject.set(lambda: {"namespace": self.name})
         pause = _FIRST_PAUSE_SECONDS
         while not self._stopping:
             try:
@@ -123,6 +128,7 @@ class Partition:
             except StoreError as error:
                 reason = f"Namespace {self.name!r} cannot use its store. {error}"
                 logger.error("%s", reason)
+                self.meters.reloads.record(("store",))
                 if isinstance(error, StoreFull) and self._make_way_for_deletion():
                     await self._refuse_everything(reason)
                     continue
@@ -130,7 +136,8 @@ class Partition:
                 if isinstance(error, Fenced):  # By a migration, or by a successor, for which this server soon stops.
                     pause = _LONGEST_PAUSE_SECONDS
             except Exception:
-                logger.exception("Namespace %s met a fault, and is reloading.", self.name)
+                logger.exception("Namespace %s met a fault, and is reloading.", self.name, extra=self._suspect())
+                self.meters.reloads.record(("fault",))
                 if await self._carry_on_without_culprit():
                     continue
                 self.trouble = f"Namespace {self.name!r} met a fault. The server's log has the cause."
@@ -142,7 +149,7 @@ class Partition:
     async def _open(self) -> Namespace:
         store = await self._store.open(self.name)
         try:
-            self.namespace = Namespace(self._host, store, await store.documents(), self._clock.now())
+            self.namespace = Namespace(self._host, store, await store.documents(), self.clock.now())
         except BaseException:
             await store.close()
             raise
@@ -154,7 +161,7 @@ class Partition:
 
     def _make_way_for_deletion(self) -> bool:
         """A full store still serves reads and deletions, if no timer or task adds an event to their batch."""
-        now = self._clock.now()
+        now = self.clock.now()
         was_frugal, self._frugal_until = now < self._frugal_until, now + _FRUGALITY
         return not was_frugal or any(not isinstance(call, Errand) for call in self._in_cycle)
 
@@ -172,7 +179,7 @@ class Partition:
         self._work.clear()
         began = time.monotonic()
         context, runs = namespace.context, namespace.runs
-        context.advance(self._clock.now())
+        context.advance(self.clock.now())
         if namespace.board.runs_low:
             await namespace.board.refill(namespace.store)
         if namespace.waker.next_at <= context.now:
@@ -198,6 +205,7 @@ class Partition:
         batch, decided = namespace.seal(), time.monotonic()
         if namespace.responses or not batch.is_empty():
             await namespace.store.commit(batch)
+            self.meters.note_commit(context, batch, len(self._in_cycle), time.monotonic() - decided)
         ended = time.monotonic()
         if len(self._in_cycle) >= self._cycle_size:
             self._resize_cycle(deciding=decided - began, committing=ended - decided)
@@ -206,7 +214,7 @@ class Partition:
         for call, outcome in responses:
             self._send(call, outcome)
         if ended - began > _STALL_SECONDS:
-            context.listening_since = self._clock.now()
+            context.listening_since = self.clock.now()
 
     def _resize_cycle(self, deciding: float, committing: float) -> None:
         """Small cycles let workers run while the server does. A store whose commits are dear needs large ones."""
@@ -224,6 +232,7 @@ class Partition:
             return False
         except Refused as refusal:
             outcome = refusal.with_traceback(None)
+            self.meters.note_refusal(refusal)
         if namespace.context.new_runs or namespace.context.receipts:
             namespace.adopt()
         if outcome is not None:
@@ -269,12 +278,17 @@ class Partition:
         except StoreError as error:
             result = Unavailable(f"Namespace {self.name!r} cannot read its store. {error}")
         except Exception:
-            logger.exception("Namespace %s met a fault while it read its store.", self.name)
+            logger.exception("Namespace %s met a fault while it read its store.", self.name, extra=subject_of(call))
             result = Internal()
         if call.is_offer and isinstance(outcome, Later) and isinstance(result, Refused):
             self.grant(call, 1)  # The task is left to time out, and the worker has done nothing wrong.
         else:
             call.send(result)
+
+    def _suspect(self) -> dict[str, str]:
+        if self._applying:
+            return subject_of(self._applying)
+        return {"workflow_id": self.namespace.in_hand} if self.namespace and self.namespace.in_hand else {}
 
     async def _carry_on_without_culprit(self) -> bool:
         """After a fault of ours, nothing in memory is trusted. No call has been answered, so the others start over."""
@@ -325,4 +339,5 @@ class Partition:
     def _refuse(self, calls: list[Call], refusal: Refused) -> None:
         for call in calls:
             call.ended = True
+            self.meters.note_refusal(refusal)
             self._send(call, refusal)

@@ -170,7 +170,8 @@ class Job:
         except NotFound:  # It has closed or gone, which leaves nothing to do.
             pass
         except Refused as refusal:
-            logger.warning("Batch operation %r failed on %r. %s", self._id, target.workflow_id, refusal.message)
+            subject = {"job_id": self._id, "workflow_id": target.workflow_id, "run_id": target.run_id}
+            logger.warning("A batch operation failed on a run. %s", refusal.message, extra=subject)
             self.progress.failed += 1
             return True
         self.progress.completed += 1

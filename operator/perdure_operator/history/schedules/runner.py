@@ -175,8 +175,8 @@ class Runner:
         try:
             run, _ = starts.begin(namespace, views.start_request(self.schedule, action, namespace.host.name))
         except (AlreadyExists, InvalidArgument) as refusal:
-            schedule_id = self.schedule.definition.schedule_id
-            logger.warning("Schedule %r did not start %r. %s", schedule_id, action.workflow_id, refusal.message)
+            subject = {"schedule_id": self.schedule.definition.schedule_id, "workflow_id": action.workflow_id}
+            logger.warning("A schedule did not start its workflow. %s", refusal.message, extra=subject)
             return None
         namespace.adopt()
         return run

@@ -117,7 +117,7 @@ class TracedRun(interceptors.WorkflowInboundInterceptor):
 
     async def handle_signal(self, input: interceptors.HandleSignalInput) -> None:
         with (
-            _on_exit(lambda error: error and _end_run(error)),  # What a handler raises ends the run.
+            _on_exit(lambda error: _end_run(error) if error else None),  # What a handler raises ends the run.
             _lasting(f"HandleSignal:{input.signal}", _link_to_sender(input.headers)),
         ):
             await self.next.handle_signal(input)
