@@ -97,6 +97,11 @@ def as_it_stands(run: Run, first_id: int) -> Bookmark:
 def with_history(
     namespace: "Namespace", run: Run, task: PollWorkflowTaskQueueResponse, first_id: int
 ) -> PollWorkflowTaskQueueResponse | Later:
+    run.encode_fresh()
+    is_tail = first_id == run.next_event_id - len(run.tail) and run.task and run.task.recorded
+    if is_tail and len(run.tail) <= PAGE_EVENTS and len(events := b"".join(run.tail)) <= PAGE_BYTES:
+        task.history.MergeFromString(events)  # As for nearly every task, which needs no bookmark.
+        return task
     filled = fill(namespace, run, task, as_it_stands(run, first_id))
     if not isinstance(filled, Later):
         return filled

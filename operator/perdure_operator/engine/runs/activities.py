@@ -1,22 +1,21 @@
 """Activities. History shows only their scheduling and their last attempt: the rest is in their part."""
 
-from temporalio.api.activity.v1 import ActivityOptions
 from temporalio.api.command.v1 import RequestCancelActivityTaskCommandAttributes, ScheduleActivityTaskCommandAttributes
 from temporalio.api.common.v1 import Payload, Payloads, RetryPolicy
 from temporalio.api.enums.v1 import RetryState, TimeoutType, WorkflowTaskFailedCause
 from temporalio.api.enums.v1 import event_type_pb2 as events
 from temporalio.api.enums.v1 import workflow_pb2 as kinds
-from temporalio.api.enums.v1.task_queue_pb2 import TASK_QUEUE_KIND_NORMAL
 from temporalio.api.failure.v1 import Failure, TimeoutFailureInfo
 from temporalio.api.history.v1 import ActivityTaskScheduledEventAttributes, HistoryEvent
 
 from perdure_operator.engine import times
 from perdure_operator.engine.errors import InvalidArgument
-from perdure_operator.engine.runs import attention, priorities, retries, workflow_tasks
+from perdure_operator.engine.messages import new_event
+from perdure_operator.engine.runs import activity_options, attention, priorities, retries, workflow_tasks
 from perdure_operator.engine.runs.context import Context
 from perdure_operator.engine.runs.draft import BadCommand, Draft
 from perdure_operator.engine.runs.state import Activity, Buffered, Run
-from perdure_operator.engine.times import NEVER, as_timestamp, capped, nanoseconds, set_duration
+from perdure_operator.engine.times import NEVER, nanoseconds
 
 _NOT_STARTED = Payloads(payloads=[Payload(metadata={"encoding": b"json/plain"}, data=b'"ACTIVITY_ID_NOT_STARTED"')])
 # An attempt's clocks start before its task is committed and sent. A worker that finishes in time by its own clock
@@ -38,44 +37,28 @@ def is_waiting(activity: Activity) -> bool:
     return not (activity.started_at or activity.backing_off) and activity.pause is None
 
 
-def check_schedule(draft: Draft, command: ScheduleActivityTaskCommandAttributes) -> None:
+def check_schedule(draft: Draft, command: ScheduleActivityTaskCommandAttributes) -> HistoryEvent:
     run, limits, activity_id = draft.run, draft.context.limits, command.activity_id
     limits.check_name("ActivityId", activity_id)
     limits.check_name("ActivityType", name := command.activity_type.name)
-    limits.check_payload(f"the input of activity {name}", command.input.ByteSize() + command.header.ByteSize())
-    normalize(run, draft.context, command, name)
+    event = draft.context.event(events.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED)
+    recorded, size = event.activity_task_scheduled_event_attributes, 0
+    activity_options.write(run, limits, command, recorded)
+    recorded.activity_id = activity_id
+    if command.HasField("input"):
+        recorded.input.CopyFrom(payloads := command.input)
+        size += payloads.ByteSize()
+    if command.HasField("header"):
+        recorded.header.CopyFrom(header := command.header)
+        size += header.ByteSize()
+    limits.check_payload(f"the input of activity {name}", size)
     if activity_id in run.activities or activity_id in draft.activities:
         raise BadCommand(f"An activity with the id {activity_id!r} is already pending.", _DUPLICATE)
     draft.check_room("activities", len(run.activities) + len(draft.activities), limits.pending_activities, _TOO_MANY)
     draft.activities[activity_id] = draft.event_id
-
-
-def normalize(
-    run: Run, context: Context, options: ScheduleActivityTaskCommandAttributes | ActivityOptions, name: str
-) -> None:
-    """Fills in the queue, timeouts and retry policy as Temporal does."""
-    queue = options.task_queue
-    queue.name, queue.kind = queue.name or run.task_queue, TASK_QUEUE_KIND_NORMAL
-    context.limits.check_name("TaskQueue", queue.name)
-    fields = (
-        options.schedule_to_close_timeout,
-        options.schedule_to_start_timeout,
-        options.start_to_close_timeout,
-        options.heartbeat_timeout,
-    )
-    whole, to_start, to_close, heartbeat = given = [nanoseconds(field) for field in fields]
-    if min(given) < 0:
-        raise InvalidArgument(f"Activity {name} has a negative timeout.")
-    if not (whole or to_close):
-        raise InvalidArgument(f"Activity {name} needs a StartToClose or a ScheduleToClose timeout, and has neither.")
-    whole = capped(whole, nanoseconds(run.started.workflow_run_timeout))
-    to_close = capped(to_close, whole)
-    wanted = (whole, capped(to_start, whole), to_close, min(heartbeat, to_close))
-    for field, value in zip(fields, wanted, strict=True):
-        set_duration(field, value)
-    retries.normalize(options.retry_policy)
-    if options.HasField("priority"):
-        priorities.check(options.priority)
+    if command.request_eager_execution:
+        draft.eager.append(activity_id)
+    return event
 
 
 def on_scheduled(run: Run, context: Context, event: HistoryEvent) -> None:
@@ -258,9 +241,7 @@ def _end(run: Run, context: Context, activity: Activity, ending: HistoryEvent) -
     if not activity.started_at:
         workflow_tasks.deliver(run, context, ending)
         return
-    event = HistoryEvent(
-        event_type=events.EVENT_TYPE_ACTIVITY_TASK_STARTED, event_time=as_timestamp(activity.started_at)
-    )
+    event = new_event(events.EVENT_TYPE_ACTIVITY_TASK_STARTED, activity.started_at)
     started = event.activity_task_started_event_attributes
     started.scheduled_event_id, started.identity, started.attempt = activity.id, activity.worker, activity.attempt
     if activity.last_failure is not None:

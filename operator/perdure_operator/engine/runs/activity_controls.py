@@ -8,7 +8,7 @@ from temporalio.api.workflow.v1 import PendingActivityInfo
 
 from perdure_operator.engine.errors import InvalidArgument, NotFound
 from perdure_operator.engine.messages import carry
-from perdure_operator.engine.runs import activities, labels, priorities
+from perdure_operator.engine.runs import activities, activity_options, labels, priorities
 from perdure_operator.engine.runs.context import Context
 from perdure_operator.engine.runs.state import Activity, Run
 from perdure_operator.engine.search_attributes import KEYWORD_LIST
@@ -87,7 +87,7 @@ def changed_options(
         raise InvalidArgument(f"The update mask must name fields of ActivityOptions, and has {list(mask.paths)[:10]}.")
     options = options_of(run, activity)
     mask.MergeMessage(changes, options, replace_message_field=True, replace_repeated_field=True)
-    activities.normalize(run, context, options, activities.scheduled(run, activity).activity_type.name)
+    activity_options.normalize(run, context.limits, options, activities.scheduled(run, activity).activity_type.name)
     return options
 
 

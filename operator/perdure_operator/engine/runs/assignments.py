@@ -32,22 +32,21 @@ def for_workflow_task(run: Run, task: WorkflowTask) -> PollWorkflowTaskQueueResp
 
 def for_activity(run: Run, context: Context, activity: Activity) -> PollActivityTaskQueueResponse:
     scheduled = activities.scheduled(run, activity)
-    response = PollActivityTaskQueueResponse(
-        task_token=tokens.write(run, activity.id, activity.started_at),
-        workflow_namespace=context.namespace,
-        activity_id=activity.activity_id,
-        activity_type=scheduled.activity_type,
-        header=scheduled.header,
-        input=scheduled.input,
-        heartbeat_details=activity.heartbeat_details,
-        attempt=activity.attempt,
-        retry_policy=activities.policy(run, activity),
-        started_time=context.timestamp,
-    )
+    response = PollActivityTaskQueueResponse()
+    response.task_token = tokens.write(run, activity.id, activity.started_at)
+    response.workflow_namespace = context.namespace
+    response.activity_id, response.attempt = activity.activity_id, activity.attempt
+    response.activity_type.name = scheduled.activity_type.name
+    response.input.CopyFrom(scheduled.input)
+    response.header.CopyFrom(scheduled.header)
+    response.retry_policy.CopyFrom(activities.policy(run, activity))
+    if activity.heartbeat_details is not None:
+        response.heartbeat_details.CopyFrom(activity.heartbeat_details)
     execution = response.workflow_execution
     execution.workflow_id, execution.run_id = run.workflow_id, run.run_id
     response.workflow_type.name = run.workflow_type
     set_timestamp(response.scheduled_time, activity.scheduled_at)
+    set_timestamp(response.started_time, context.now)
     set_timestamp(response.current_attempt_scheduled_time, activity.ready_at)
     set_duration(response.schedule_to_close_timeout, activity.schedule_to_close)
     set_duration(response.start_to_close_timeout, activity.start_to_close)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
+from msgspec import Struct
 from temporalio.api.command import v1 as orders
 from temporalio.api.common.v1 import Memo, SearchAttributes
 from temporalio.api.enums.v1 import CommandType, EventType, WorkflowTaskFailedCause
@@ -16,6 +17,7 @@ from perdure_operator.engine.runs.context import Context
 from perdure_operator.engine.runs.draft import BadCommand, Draft
 from perdure_operator.engine.runs.state import Run
 
+Check = Callable[[Draft, Any], HistoryEvent | None]  # It may give the event, if checking has all but written it.
 Follow = Callable[[Run, Context, HistoryEvent], None]
 
 
@@ -24,14 +26,15 @@ class Rule(NamedTuple):
     event_type: EventType.ValueType
     event_field: str
     cause: WorkflowTaskFailedCause.ValueType
-    check: Callable[[Draft, Any], None]
+    check: Check
     follow: Follow | None
 
 
-class Step(NamedTuple):
+class Step(Struct):
     """A command, or an answer to an update, that has passed its checks."""
 
     command: orders.Command | None
+    event: HistoryEvent | None = None
     answer: tuple[str, updates.Answer] | None = None
     next_run: HistoryEvent | None = None
 
@@ -80,7 +83,7 @@ def _on_memo(run: Run, context: Context, event: HistoryEvent) -> None:
 
 
 def _rule(
-    command: str, event: str, cause: str, check: Callable[[Draft, Any], None], follow: Follow | None = None
+    command: str, event: str, cause: str, check: Check, follow: Follow | None = None
 ) -> tuple[CommandType.ValueType, Rule]:
     return CommandType.Value(f"COMMAND_TYPE_{command.upper()}"), Rule(
         f"{command}_command_attributes",
@@ -138,14 +141,14 @@ def check(draft: Draft, command: orders.Command) -> Step:
     draft.event_id += 1
     try:
         attributes = getattr(command, rule.command_field)
-        rule.check(draft, attributes)
+        event = rule.check(draft, attributes)
         if kind == _CONTINUE_AS_NEW:
             return Step(command, next_run=closing.continuation(draft.run, draft.context, attributes))
     except BadCommand:
         raise
     except Refused as error:
         raise BadCommand(error.message, rule.cause) from None
-    return Step(command)
+    return Step(command, event)
 
 
 def check_message(draft: Draft, message_id: str) -> Step:
@@ -166,9 +169,10 @@ def apply(draft: Draft, step: Step) -> None:
         updates.apply_answer(run, context, *step.answer)
         return
     rule = RULES[command.command_type]
-    event = context.event(rule.event_type)
+    event = step.event or context.event(rule.event_type)
     order, recorded = getattr(command, rule.command_field), getattr(event, rule.event_field)
-    carry(order, recorded)
+    if step.event is None:
+        carry(order, recorded)
     recorded.workflow_task_completed_event_id = draft.completed_id
     if command.HasField("user_metadata"):
         event.user_metadata.CopyFrom(command.user_metadata)

@@ -74,7 +74,8 @@ def complete(
             following.heartbeating_since = task.heartbeating_since or task.scheduled_at
     elif run.open_updates and updates.are_waiting(run):
         workflow_tasks.schedule(run, context, speculative=True)
-    return Completion(None, discarded, _eager_activities(run, request) if draft.activities else [])
+    eager = [run.activities[each] for each in draft.eager if each in run.activities] if draft.eager else []
+    return Completion(None, discarded, eager)
 
 
 def on_completed(run: Run, context: Context, event: HistoryEvent) -> None:
@@ -156,12 +157,3 @@ def _completed_event(
             completed.deployment_version.CopyFrom(version_message(version))
             completed.worker_deployment_version, completed.worker_version.use_versioning = version, True
     return event
-
-
-def _eager_activities(run: Run, request: RespondWorkflowTaskCompletedRequest) -> list[Activity]:
-    orders = (command.schedule_activity_task_command_attributes for command in request.commands)
-    return [
-        activity
-        for order in orders
-        if order.request_eager_execution and (activity := run.activities.get(order.activity_id))
-    ]

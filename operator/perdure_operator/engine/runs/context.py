@@ -7,6 +7,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.api.history.v1 import HistoryEvent
 
 from perdure_operator.engine.limits import Limits
+from perdure_operator.engine.messages import new_event
 from perdure_operator.engine.routing import Routing
 from perdure_operator.engine.runs.state import Run
 from perdure_operator.engine.search_attributes import Type
@@ -36,4 +37,4 @@ class Context:
         self.timestamp = as_timestamp(self.now)
 
     def event(self, event_type: EventType.ValueType) -> HistoryEvent:
-        return HistoryEvent(event_type=event_type, event_time=self.timestamp)
+        return new_event(event_type, self.now)

@@ -26,6 +26,7 @@ class Draft(Struct):
     event_id: int  # That the command in hand will get.
 
     activities: dict[str, int] = {}
+    eager: list[str] = []  # Those of them that the worker would like to run itself.
     cancelled_activities: set[int] = set()
     timers: dict[str, bool] = {}  # Whether each that was started or cancelled is now running.
     children: int = 0

@@ -9,11 +9,12 @@ from temporalio.api.enums.v1.task_queue_pb2 import TASK_QUEUE_KIND_NORMAL, TASK_
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 
+from perdure_operator.engine.messages import new_event
 from perdure_operator.engine.runs import attention, labels, versions
 from perdure_operator.engine.runs.context import Context
 from perdure_operator.engine.runs.state import HEADER, Buffered, Run, WorkflowTask
 from perdure_operator.engine.search_attributes import KEYWORD_LIST
-from perdure_operator.engine.times import MINUTE, NEVER, SECOND, as_timestamp
+from perdure_operator.engine.times import MINUTE, NEVER, SECOND
 
 Cause = WorkflowTaskFailedCause
 
@@ -53,12 +54,13 @@ def schedule(run: Run, context: Context, attempt: int = 1, *, speculative: bool 
     # A task that keeps timing out may just need longer to replay.
     extra = min(5 * SECOND << min(attempt - 4, 10), 10 * MINUTE) if attempt >= 4 else 0
     run.first_task_at = 0
+    recorded = attempt == 1 and not speculative
     run.task = task = WorkflowTask(
-        run.next_event_id, context.now, attempt, run.task_timeout + extra, run.sticky_queue, False, speculative
+        run.next_event_id, context.now, attempt, run.task_timeout + extra, run.sticky_queue, recorded, speculative
     )
     run.touched.add(HEADER)
-    if attempt == 1 and not speculative:
-        record(run, task)
+    if recorded:
+        run.record(_scheduled_event(run, task))
     return task
 
 
@@ -244,11 +246,8 @@ def _end(run: Run, task: WorkflowTask, ending: HistoryEvent) -> bool:
 
 
 def _scheduled_event(run: Run, task: WorkflowTask) -> HistoryEvent:
-    event = HistoryEvent(
-        event_id=task.scheduled_id,
-        event_type=events.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED,
-        event_time=as_timestamp(task.scheduled_at),
-    )
+    event = new_event(events.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED, task.scheduled_at)
+    event.event_id = task.scheduled_id
     scheduled = event.workflow_task_scheduled_event_attributes
     scheduled.attempt = task.attempt
     timeout, queue = scheduled.start_to_close_timeout, scheduled.task_queue
