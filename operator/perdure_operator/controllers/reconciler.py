@@ -7,7 +7,8 @@ from typing import Generic, TypeVar
 
 from temporalio.service import RPCError
 
-from perdure_operator.controllers.kube.client import KubeError
+from perdure import logs
+from perdure_operator.controllers.kube.client import Key, KubeError
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ class Reconciler(Generic[KeyT]):
             task.cancel()
 
     async def _work(self, key: KeyT) -> None:
+        logs.subject.set(lambda: {"namespace": key.namespace, "object": key.name} if isinstance(key, Key) else {})
         while key in self._woken:
             self._woken.remove(key)
             if alarm := self._alarms.pop(key, None):

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from perdure_operator.api.server import serve
+from perdure_operator.controllers import metrics
 from perdure_operator.controllers.controller import Addresses
 from perdure_operator.controllers.installation import check_store_kind
 from perdure_operator.controllers.kube.client import Key, Kube
@@ -44,6 +45,7 @@ async def operate(settings: Settings, stop: asyncio.Event) -> None:
         lease_kube = await stack.enter_async_context(Kube.connect())  # Callers must not keep renewals waiting.
         store = await stack.enter_async_context(opened_store(settings.store_url))
         await check_store_kind(kube, home, settings.store_url)
+        stack.enter_context(metrics.exported(store))
         binder = Binder(await stack.enter_async_context(Kube.connect()), kube, store)
         placement = LeasePlacement(lease_kube, home, me, f"http://{host}:{HTTP_PORT}", binder)
         stack.push_async_callback(placement.withdraw)
@@ -89,7 +91,8 @@ async def _lead(lease: Lease, service_url: str, host: str, chore: Callable[[], C
             logger.info("This replica runs the controllers.")
             async with controlling(service_url, addresses), _running(chore()):
                 try:
-                    await lease.renew()
+                    with metrics.leading():
+                        await lease.renew()
                 except LeaseLost as error:
                     logger.warning("%s", error)
     finally:

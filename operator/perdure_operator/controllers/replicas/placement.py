@@ -10,6 +10,7 @@ from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 
 from perdure_operator.api.permits import Authority, Finding
 from perdure_operator.api.service import Service
+from perdure_operator.controllers import metrics
 from perdure_operator.controllers.kube.client import LEASE, Body, Key, Kube, KubeError
 from perdure_operator.controllers.replicas import leases
 from perdure_operator.controllers.replicas.spreading import plan_moves
@@ -162,7 +163,8 @@ class LeasePlacement:
                 with suppress(KubeError):  # Another replica was quicker, and the next look will show it.
                     await self._kube.put(LEASE, leases.namespace_lease(self._home, binding, successor, held.get(name)))
                     holder, on_record = successor, binding
-                    logger.info("Namespace %s goes to %s.", name, holder)
+                    logger.info("Namespace %s goes to %s.", name, holder, extra={"namespace": name})
+                    metrics.moves.record(())
                     self.doubt()  # The next look claims a new binding.
             if on_record != self.bindings.get(name):
                 await self._unbind(service, name)

@@ -68,7 +68,7 @@ class Ledger:
         self.commits = Allowance(budget.write_bytes_per_second * _COMMITS_SHARE)
         self.compaction = Allowance(budget.write_bytes_per_second * (1 - _COMMITS_SHARE))
         self.used_bytes = 0
-        self._weights: dict[str, int] = {}
+        self.weights: dict[str, int] = {}
         self._census: set[Report] | None = None
 
     @property
@@ -77,21 +77,21 @@ class Ledger:
         return self.used_bytes * (1 + _OWN_WEIGHT) >= self.budget.bytes * _STARTS_SHARE
 
     def weigh(self, namespace: str, weight: int) -> None:
-        self.used_bytes += weight - self._weights.get(namespace, 0)
-        self._weights[namespace] = weight
+        self.used_bytes += weight - self.weights.get(namespace, 0)
+        self.weights[namespace] = weight
 
     def take_census(self, reports: Iterable[Report], owned: Iterable[str]) -> None:
         census = set(reports)
-        own_weights = {namespace: self._weights[namespace] for namespace in owned}
-        self._weights = {report.namespace: report.weight for report in census} | own_weights
-        self.used_bytes = sum(self._weights.values())
+        own_weights = {namespace: self.weights[namespace] for namespace in owned}
+        self.weights = {report.namespace: report.weight for report in census} | own_weights
+        self.used_bytes = sum(self.weights.values())
         if self._census is not None:  # The rate is shared among the replicas that have written since the last one.
             writers = {report.writer for report in census - self._census} | {self.writer}
             self.commits.sharers = self.compaction.sharers = len(writers)
         self._census = census
 
     def refuses_starts(self, namespace: str) -> str | None:
-        own_bytes = self._weights.get(namespace, 0)
+        own_bytes = self.weights.get(namespace, 0)
         if self.used_bytes + own_bytes * _OWN_WEIGHT < self.budget.bytes * _STARTS_SHARE:
             return None
         return f"The ConfigMap store keeps its remaining room for runs in flight: {self._use(namespace)}. {_WAY_OUT}"
@@ -105,7 +105,7 @@ class Ledger:
 
     def admit_whole(self, namespace: str, weight: int) -> None:
         """Makes sure that there is room for a namespace that arrives from another store."""
-        if (room := self.budget.bytes - self.used_bytes + self._weights.get(namespace, 0)) < weight:
+        if (room := self.budget.bytes - self.used_bytes + self.weights.get(namespace, 0)) < weight:
             raise StoreRefused(
                 f"Namespace {namespace!r} needs {weight / MIB:.1f} MiB, "
                 f"and the ConfigMap store's budget has {max(room, 0) / MIB:.1f} MiB left."
@@ -114,5 +114,5 @@ class Ledger:
     def _use(self, namespace: str) -> str:
         return (
             f"history takes {self.used_bytes / MIB:.1f} MiB of a budget of {self.budget.bytes / MIB:.1f} MiB, "
-            f"{self._weights.get(namespace, 0) / MIB:.1f} MiB of it in namespace {namespace!r}"
+            f"{self.weights.get(namespace, 0) / MIB:.1f} MiB of it in namespace {namespace!r}"
         )
