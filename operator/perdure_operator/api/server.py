@@ -9,6 +9,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 from perdure.stream import frames
+from perdure_operator.api import tunnel
 from perdure_operator.api.metrics import scrape
 from perdure_operator.api.origins import host_and_port, is_loopback, refuse_foreign_hosts, refuse_foreign_origins
 from perdure_operator.api.permits import METRICS
@@ -126,6 +127,7 @@ def _application(service: Service, stream: StreamDoor, host: str) -> web.Applica
     if is_loopback(host):
         application.middlewares.append(refuse_foreign_hosts)
     application.router.add_get(frames.PATH, stream.enter)
+    application.router.add_get(tunnel.PATH, tunnel.enter)
     application.router.add_get("/healthz", is_alive)
     application.router.add_get("/readyz", is_ready)
     application.router.add_get(METRICS, metrics)

@@ -63,15 +63,18 @@ class Story:
         """The run that carries on after this one, if there is one."""
         return str(getattr(attributes(self.ending), "new_execution_run_id", "")) if self.ending else ""
 
-    def add(self, event: HistoryEvent) -> None:
+    def add(self, event: HistoryEvent) -> str:
+        """Returns the name of what the event is about, if it has one."""
         self.last_event_id, self._last_second = event.event_id, event.event_time.seconds
-        kind = kind_of(event)
+        kind, subject = kind_of(event), ""
         if kind == "WorkflowTaskCompleted":
             self.task_failure = None
         elif kind not in _ROUTINE:
-            self._recent.append((self._last_second, kind, self._take(kind, event)))
+            subject = self._take(kind, event)
+            self._recent.append((self._last_second, kind, subject))
             if event.event_type in _ENDINGS:
                 self.ending = event
+        return subject
 
     def _take(self, kind: str, event: HistoryEvent) -> str:
         """Notes what the event begins or ends, and returns the name of what it is about."""

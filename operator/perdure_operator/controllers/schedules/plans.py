@@ -1,6 +1,5 @@
 """The schedule that a WorkflowSchedule stands for, and the status that its description gives. No I/O."""
 
-import re
 from datetime import UTC, datetime
 
 from pydantic.alias_generators import to_snake
@@ -25,14 +24,13 @@ from perdure_operator.controllers.resources.workflow_schedule import (
     WorkflowScheduleStatus,
 )
 from perdure_operator.controllers.starting import start_fields
+from perdure_operator.engine.schedules.cron_jobs import cron_strings
 from perdure_operator.engine.schedules.spec import canonical
 
 NEXT_RUNS = 3
 
 _SOONEST_RECHECK_SECONDS = 2.0
 _LATEST_RECHECK_SECONDS = 30.0  # This is also how long an edit through an SDK lasts.
-_EVERY_DAY = {"*", "?", "*/1", "?/1"}
-_OPEN_RANGE = re.compile(r"(^|,)(\w+)/")
 _PHASES: dict[int, Phase] = {
     WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_COMPLETED: "Completed",
     WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_FAILED: "Failed",
@@ -40,18 +38,6 @@ _PHASES: dict[int, Phase] = {
     WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_TERMINATED: "Terminated",
     WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_TIMED_OUT: "TimedOut",
 }
-
-
-def cron_strings(cron: str) -> list[str]:
-    """A CronJob's expression, as expressions that mean the same to a schedule."""
-    if len(fields := cron.split()) != 5:
-        return [cron]
-    minute, hour, day, month, weekday = fields
-    weekday = _OPEN_RANGE.sub(r"\1\2-6/", weekday)  # A CronJob's week ends on Saturday, a schedule's on Sunday.
-    if _EVERY_DAY & {*day.split(","), *weekday.split(",")}:
-        return [f"{minute} {hour} {day} {month} {weekday}"]
-    # Given both kinds of day, a CronJob fires on either. A schedule would wait for a day that is both.
-    return [f"{minute} {hour} {day} {month} *", f"{minute} {hour} * {month} {weekday}"]
 
 
 def wanted_schedule(resource: WorkflowSchedule, queue: str) -> Schedule:

@@ -1,0 +1,47 @@
+"""Carries a connection inside a WebSocket, which the API server's Service proxy lets through.
+
+That proxy ends TLS without checking a certificate, and drops the caller's token. The command line therefore makes its
+real connection inside this one. The tunnel leads only to the port that it came in by, so it needs no credential.
+"""
+
+import asyncio
+from contextlib import closing, suppress
+
+import aiohttp
+from aiohttp import web
+
+PATH = "/tunnel"
+
+_CHUNK_BYTES = 1 << 16
+
+
+async def enter(request: web.Request) -> web.WebSocketResponse:
+    socket = web.WebSocketResponse(compress=False, max_msg_size=2 * _CHUNK_BYTES)
+    host, port, *_ = request.get_extra_info("sockname")
+    await socket.prepare(request)
+    await splice(socket, *await asyncio.open_connection(host, port))
+    return socket
+
+
+async def splice(
+    socket: web.WebSocketResponse | aiohttp.ClientWebSocketResponse,
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+) -> None:
+    """Copies bytes both ways until either side ends, and then closes both."""
+
+    async def into_socket() -> None:
+        with suppress(aiohttp.ClientError, OSError):
+            while data := await reader.read(_CHUNK_BYTES):
+                await socket.send_bytes(data)
+        await socket.close()
+
+    sender = asyncio.create_task(into_socket())
+    try:
+        with closing(writer), suppress(aiohttp.ClientError, OSError):
+            while (message := await socket.receive()).type is aiohttp.WSMsgType.BINARY:
+                writer.write(message.data)
+                await writer.drain()
+    finally:
+        sender.cancel()
+        await socket.close()
