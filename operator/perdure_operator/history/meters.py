@@ -61,6 +61,10 @@ class Meters:
         """Outcomes count only now, because those of a batch that fails will happen again."""
         self._commit_seconds.record((), seconds)
         self._commit_calls.record((), calls)
+        record = self._task_attempts.record
+        for labels, nanoseconds in context.ended_attempts:
+            record(labels, nanoseconds / SECOND)
+        context.ended_attempts.clear()
         for row in batch.runs:
             if row.close_time == STILL_OPEN or row.transitions == 1:
                 self._runs_started.record((row.workflow_type,))

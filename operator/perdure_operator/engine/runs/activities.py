@@ -121,16 +121,19 @@ def complete(run: Run, context: Context, activity: Activity, result: Payloads | 
         completed.result.CopyFrom(result)
     if not activity.started_at:
         start(run, context, activity, identity)
+    _note_end(context, activity, "completed")
     _end(run, context, activity, event)
 
 
 def confirm_cancel(run: Run, context: Context, activity: Activity, details: Payloads, identity: str) -> None:
     if not activity.cancel_requested_id:
         raise InvalidArgument("unable to mark activity as canceled without activity being request canceled first")
+    _note_end(context, activity, "canceled")
     _end(run, context, activity, _canceled_event(context, activity, details, identity))
 
 
 def fail(run: Run, context: Context, activity: Activity, failure: Failure, identity: str) -> None:
+    _note_end(context, activity, "failed")
     state = _retry(run, context, activity, failure)
     if state != RetryState.RETRY_STATE_IN_PROGRESS:
         event = context.event(events.EVENT_TYPE_ACTIVITY_TASK_FAILED)
@@ -172,6 +175,7 @@ def _next_timeout(activity: Activity) -> tuple[int, TimeoutType.ValueType]:
 
 
 def _time_out(run: Run, context: Context, activity: Activity, kind: TimeoutType.ValueType) -> None:
+    _note_end(context, activity, "timed_out")
     if kind in (kinds.TIMEOUT_TYPE_SCHEDULE_TO_START, kinds.TIMEOUT_TYPE_SCHEDULE_TO_CLOSE):
         cancelled = activity.cancel_requested_id
         state = RetryState.RETRY_STATE_CANCEL_REQUESTED if cancelled else RetryState.RETRY_STATE_TIMEOUT
@@ -190,6 +194,11 @@ def _time_out(run: Run, context: Context, activity: Activity, kind: TimeoutType.
     if activity.last_failure is not None:
         timed_out.failure.cause.CopyFrom(activity.last_failure)
     _end(run, context, activity, event)
+
+
+def _note_end(context: Context, activity: Activity, outcome: str) -> None:
+    taken = context.now - (activity.started_at or context.now)
+    context.ended_attempts.append(((activity.task_queue, "activity", outcome), taken))
 
 
 def _timeout_failure(kind: TimeoutType.ValueType) -> Failure:

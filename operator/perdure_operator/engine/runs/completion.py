@@ -54,7 +54,7 @@ def complete(
         run.record(event)
         on_completed(run, context, event)
         versions.note_template(run, context, template)
-    workflow_tasks.succeeded(run)
+    workflow_tasks.succeeded(run, context, task)
     sticky = request.sticky_attributes
     run.sticky_queue = sticky.worker_task_queue.name
     run.sticky_timeout = max(nanoseconds(sticky.schedule_to_start_timeout), 0) or 5 * SECOND

@@ -30,6 +30,7 @@ class Context:
 
         self.new_runs: list[Run] = []
         self.receipts: list[tuple[Run, str]] = []  # Requests that took effect, and must not do so again.
+        self.ended_attempts: list[tuple[tuple[str, str, str], int]] = []  # Queue, kind and outcome, and the time taken.
 
     def advance(self, now: int) -> None:
         """Time never runs backwards here, whatever the machine's clock does."""

@@ -161,6 +161,7 @@ def fail(
     run: Run, context: Context, cause: Cause.ValueType, failure: Failure | None = None, identity: str = ""
 ) -> None:
     assert run.task
+    _note_end(run, context, run.task, "failed")
     name = Cause.Name(cause) if cause in Cause.values() else "UNSPECIFIED"
     problem = ["category=WorkflowTaskFailed", f"cause={name.title().replace('_', '')}"]
     retry = _try_again(run, context, failed_event(context, run.task, cause, failure, identity), problem)
@@ -175,6 +176,7 @@ def time_out(run: Run, context: Context) -> None:
     timed_out = event.workflow_task_timed_out_event_attributes
     timed_out.scheduled_event_id, timed_out.started_event_id = task.scheduled_id, task.started_id
     if task.started_id:
+        _note_end(run, context, task, "timed_out")
         timed_out.timeout_type = TimeoutType.TIMEOUT_TYPE_START_TO_CLOSE
         _try_again(
             run, context, event, ["category=WorkflowTaskTimedOut", "cause=WorkflowTaskTimedOutCauseStartToClose"]
@@ -193,7 +195,8 @@ def abandon(run: Run, context: Context) -> None:
     run.task = None
 
 
-def succeeded(run: Run) -> None:
+def succeeded(run: Run, context: Context, task: WorkflowTask) -> None:
+    _note_end(run, context, task, "completed")
     if run.failed_tasks >= _FAILURES_TO_REPORT:
         labels.put(run, _PROBLEMS, KEYWORD_LIST, None)
     if run.failed_tasks:
@@ -220,6 +223,10 @@ def wake(run: Run, context: Context) -> None:
         run.touched.add(HEADER)
     else:
         time_out(run, context)
+
+
+def _note_end(run: Run, context: Context, task: WorkflowTask, outcome: str) -> None:
+    context.ended_attempts.append(((run.task_queue, "workflow", outcome), context.now - task.started_at))
 
 
 def _try_again(run: Run, context: Context, ending: HistoryEvent, problem: list[str]) -> WorkflowTask:
