@@ -11,6 +11,8 @@ from typing import Any
 from pythonjsonlogger.core import RESERVED_ATTRS, merge_record_extra
 from pythonjsonlogger.json import JsonFormatter as _PlainJsonFormatter
 
+from perdure.escapes import harmless
+
 # What the current task works on. It is a function, so that work which logs nothing pays nothing.
 subject: ContextVar[Callable[[], Mapping[str, Any]]] = ContextVar("perdure.logs", default=dict)
 
@@ -44,6 +46,9 @@ class TextFormatter(logging.Formatter):
 
     def __init__(self) -> None:
         super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
+
+    def format(self, record: logging.LogRecord) -> str:
+        return harmless(super().format(record))
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = (f"{name}={_quoted(str(value))}" for name, value in _fields(record).items())
