@@ -59,5 +59,3 @@ interceptors_option = click.option(
     multiple=True,
     help="An Interceptor. Repeat it for more.",
 )
-address_option = click.option("--address", help="The server. [default: $PERDURE_ADDRESS, or http://127.0.0.1:8233]")
-namespace_option = click.option("--namespace", help="[default: $PERDURE_NAMESPACE, or default]")

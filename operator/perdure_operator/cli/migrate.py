@@ -1,10 +1,14 @@
 """`perdure migrate` moves namespaces between stores, and makes and restores backups."""
 
 import asyncio
+import sys
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
+
+from perdure_operator.cli.terminal import counted, progress, remark, say
 
 if TYPE_CHECKING:
     from perdure_operator.stores.migration import Step, Tally
@@ -49,26 +53,33 @@ async def _migrate(source_url: str, target_url: str, wanted: tuple[str, ...], *,
         if not (namespaces := [name for each in wanted for name in names_of(each, stored)] or stored):
             raise click.ClickException("The source holds no namespace. Check its URL.")
         async with opened_store(target_url) as target:
-            migrations = [Migration(source, target, name, copy, replace, _Progress(name)) for name in namespaces]
+            migrations = [Migration(source, target, name, copy, replace) for name in namespaces]
             for migration in migrations:  # A refusal should not leave the namespaces split between the stores.
                 await migration.check()
             for migration in migrations:
-                tally = await migration.run()
+                with progress(f"{migration.namespace}: runs copied, then verified", None) as advance:
+                    migration.report = _Progress(migration.namespace, advance)
+                    tally = await migration.run()
                 done = "copied" if copy else "moved"
                 outcome = f"{done} and verified {_amount(tally)}" if tally else f"already {done}"
-                click.echo(f"{migration.namespace}: {outcome}")
+                say(f"{migration.namespace}: {outcome}")
 
 
 class _Progress:
-    def __init__(self, namespace: str) -> None:
+    """Moves the bar on a terminal, and writes a line now and then to anything else, such as a Job's log."""
+
+    def __init__(self, namespace: str, advance: Callable[[int], None]) -> None:
         self._namespace = namespace
+        self._advance = advance
         self._reported_at = time.monotonic()
 
     def __call__(self, step: "Step", tally: "Tally") -> None:
-        if (now := time.monotonic()) >= self._reported_at + _REPORT_SECONDS:
+        if sys.stderr.isatty():
+            self._advance(tally.runs)
+        elif (now := time.monotonic()) >= self._reported_at + _REPORT_SECONDS:
             self._reported_at = now
-            click.echo(f"{self._namespace}: {step}, {_amount(tally)} so far", err=True)
+            remark(f"{self._namespace}: {step}, {_amount(tally)} so far")
 
 
 def _amount(tally: "Tally") -> str:
-    return f"{tally.runs:,} {'run' if tally.runs == 1 else 'runs'} ({tally.bytes / (1 << 20):,.1f} MiB)"
+    return f"{counted(tally.runs, 'run')} ({tally.bytes / (1 << 20):,.1f} MiB)"

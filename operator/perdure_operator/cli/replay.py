@@ -4,6 +4,7 @@ import asyncio
 import json
 import traceback
 from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -11,17 +12,20 @@ from google.protobuf.json_format import ParseError
 
 from perdure.client import Client, WorkflowHistory
 from perdure.converter import DataConverter
-from perdure.service import RPCError
 from perdure.worker import Interceptor, Replayer, discovery
 from perdure.worker.histories import check_whole
 from perdure.workflow import NondeterminismError
 from perdure.workflow.definitions import workflow_definition
 from perdure_operator.cli import loading
+from perdure_operator.cli.filters import all_of, one_of
+from perdure_operator.cli.remote import connected
+from perdure_operator.cli.target import RemoteCommand, chosen_target
+from perdure_operator.cli.terminal import Stop, progress, say
 
 Histories = AsyncIterator[tuple[str, WorkflowHistory]]  # Each with what to call it.
 
 
-@click.command()
+@click.command(cls=RemoteCommand)
 @click.argument("modules", nargs=-1, required=True)
 @click.option(
     "--history",
@@ -32,8 +36,6 @@ Histories = AsyncIterator[tuple[str, WorkflowHistory]]  # Each with what to call
 )
 @click.option("--query", help="A list filter. [default: the open runs of the workflows in MODULES]")
 @click.option("--limit", type=click.IntRange(min=1), help="The most runs to read from the server.")
-@loading.address_option
-@loading.namespace_option
 @loading.data_converter_option
 @loading.interceptors_option
 def replay(
@@ -41,8 +43,6 @@ def replay(
     paths: tuple[Path, ...],
     query: str | None,
     limit: int | None,
-    address: str | None,
-    namespace: str | None,
     data_converter: DataConverter,
     interceptors: tuple[Interceptor, ...],
 ) -> None:
@@ -58,18 +58,23 @@ def replay(
     if not workflows:
         raise click.UsageError(f"Nothing in {', '.join(modules)} has perdure's @workflow.defn.")
 
+    target = chosen_target(click.get_current_context())
+    replayer_in = partial(Replayer, workflows=workflows, data_converter=data_converter, interceptors=interceptors)
+
     async def main() -> bool:
-        client = await Client.connect(address, namespace=namespace, lazy=bool(paths))
-        replayer = Replayer(
-            workflows=workflows, namespace=client.namespace, data_converter=data_converter, interceptors=interceptors
-        )
-        chosen = _open_runs_of(workflows) if query is None else query
-        return await _check(replayer, _from_files(paths) if paths else _from_server(client, chosen, limit))
+        if paths:
+            files = _files_in(paths)
+            return await _check(replayer_in(namespace=target.namespace or "default"), _from_files(files), len(files))
+        async with connected(target) as (client, *_):
+            chosen = _open_runs_of(workflows) if query is None else query
+            count = (await client.count_workflows(chosen)).count
+            histories = _from_server(client, chosen, limit)
+            return await _check(replayer_in(namespace=client.namespace), histories, min(count, limit or count))
 
     try:
         is_compatible = asyncio.run(main())
-    except (RPCError, TypeError, ValueError) as error:
-        raise _CannotCheck(str(error)) from error
+    except (TypeError, ValueError) as error:
+        raise Stop(str(error)) from error
     raise SystemExit(0 if is_compatible else 1)
 
 
@@ -77,27 +82,25 @@ class _CannotCheck(click.ClickException):
     exit_code = 2
 
 
-async def _check(replayer: Replayer, histories: Histories) -> bool:
+async def _check(replayer: Replayer, histories: Histories, expected: int) -> bool:
     total = failed = 0
-    async for label, history in histories:
-        total += 1
-        result = await replayer.replay_workflow(history, raise_on_replay_failure=False)
-        if error := result.replay_failure:
-            failed += 1
-            is_explained = isinstance(error, NondeterminismError)
-            click.echo(f"FAILED {label}: {error if is_explained else ''.join(traceback.format_exception(error))}")
-        for change in result.changed_arguments:
-            click.echo(f"CHANGED {label}: {change}")
-    click.echo(f"{total} replayed, {failed} failed.")
+    with progress("Replaying", expected) as advance:
+        async for label, history in histories:
+            result = await replayer.replay_workflow(history, raise_on_replay_failure=False)
+            if error := result.replay_failure:
+                failed += 1
+                is_explained = isinstance(error, NondeterminismError)
+                say(f"FAILED {label}: {error if is_explained else ''.join(traceback.format_exception(error))}")
+            for change in result.changed_arguments:
+                say(f"CHANGED {label}: {change}")
+            advance(total := total + 1)
+    say(f"{total} replayed, {failed} failed.")
     return not failed
 
 
 def _open_runs_of(workflows: Sequence[type]) -> str:
     names = [workflow_definition(each).name for each in workflows]
-    if None in names:
-        return "ExecutionStatus = 'Running'"
-    quoted = ", ".join(json.dumps(name, ensure_ascii=False) for name in names)
-    return f"ExecutionStatus = 'Running' AND WorkflowType IN ({quoted})"
+    return all_of("ExecutionStatus = 'Running'", "" if None in names else one_of("WorkflowType", list(map(str, names))))
 
 
 async def _from_server(client: Client, query: str, limit: int | None) -> Histories:
@@ -105,13 +108,19 @@ async def _from_server(client: Client, query: str, limit: int | None) -> Histori
         yield repr(run.id), await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
 
 
-async def _from_files(paths: Sequence[Path]) -> Histories:
+def _files_in(paths: Sequence[Path]) -> list[Path]:
+    found = []
     for path in paths:
         files = sorted(each for each in path.rglob("*") if each.suffix.lower() == ".json") if path.is_dir() else [path]
         if not files:
             raise ValueError(f"{path} holds no .json file.")
-        for file in files:
-            yield str(file), _read(file)
+        found += files
+    return found
+
+
+async def _from_files(files: Sequence[Path]) -> Histories:
+    for file in files:
+        yield str(file), _read(file)
 
 
 def _read(file: Path) -> WorkflowHistory:

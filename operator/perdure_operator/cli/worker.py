@@ -12,6 +12,7 @@ import msgspec
 import prometheus_client
 
 from perdure.client import Client, Interceptor
+from perdure.client.client import DEFAULT_ADDRESS
 from perdure.converter import DataConverter
 from perdure.service import RPCError
 from perdure.worker import Worker, discovery
@@ -26,8 +27,8 @@ _SLOTS = click.IntRange(min=1)
 @click.command()
 @click.argument("modules", nargs=-1, required=True)
 @click.option("--task-queue", "queues", multiple=True, help="Repeat it for more. In a pod it can be left out.")
-@loading.address_option
-@loading.namespace_option
+@click.option("--address", metavar="URL", help=f"The server. [default: $PERDURE_ADDRESS, or {DEFAULT_ADDRESS}]")
+@click.option("--namespace", metavar="NAME", help="On that server. [default: $PERDURE_NAMESPACE, or default]")
 @loading.data_converter_option
 @loading.interceptors_option
 @click.option("--max-concurrent-activities", type=_SLOTS, default=100, show_default=True, help="For each queue.")
@@ -82,7 +83,7 @@ def worker(
                 graceful_shutdown_timeout=timedelta(seconds=grace_seconds),
                 **options,
             )
-        except (TypeError, ValueError) as error:
+        except (OSError, TypeError, ValueError) as error:
             raise click.ClickException(str(error)) from error
         try:
             async with serving_worker:

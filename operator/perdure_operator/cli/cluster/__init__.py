@@ -1,0 +1,1 @@
+"""Reaches the operator with nothing but a kubeconfig: neither kubectl nor the `operator` extra need be installed."""
