@@ -8,11 +8,12 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from perdure.stream import extensions
 from perdure.stream.frames import MAX_REQUEST_BYTES
 from perdure_operator.api.origins import host_and_port
+from perdure_operator.api.quotas import SMALL_REPLY_BYTES
 from perdure_operator.api.security import call_headers
 from perdure_operator.api.service import Service
 from perdure_operator.api.tls import Tls
 from perdure_operator.engine.errors import Refused
-from perdure_operator.history.calls import AwaitedCall, Response
+from perdure_operator.history.calls import AwaitedCall
 
 _SERVICES = ("temporal.api.workflowservice.v1.WorkflowService", "temporal.api.operatorservice.v1.OperatorService")
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
@@ -49,16 +50,14 @@ class _Methods(grpc.GenericRpcHandler):
 
         async def handle(data: bytes, context: Context) -> bytes:
             outcome = await self._call(method, data, context)
-            if isinstance(outcome, Refused):
-                return _refuse(context, outcome)
-            return outcome.SerializeToString()
+            return _refuse(context, outcome) if isinstance(outcome, Refused) else outcome
 
         handler = grpc.unary_unary_rpc_method_handler(handle)
         if self._service.serves(method):
             self._handlers[path] = handler
         return handler
 
-    async def _call(self, method: str, data: bytes, context: Context) -> Response | Refused:
+    async def _call(self, method: str, data: bytes, context: Context) -> bytes | Refused:
         try:
             handler, request = self._service.read(method, data)
         except Refused as refusal:
@@ -66,7 +65,13 @@ class _Methods(grpc.GenericRpcHandler):
         metadata: Any = context.invocation_metadata() or ()  # Only the values of `-bin` keys are bytes.
         call = AwaitedCall(handler, request, context.time_remaining() or 0, call_headers(metadata))
         call.size = len(data)
-        return await self._service.outcome_of(method, call)
+        if isinstance(outcome := await self._service.outcome_of(method, call), Refused):
+            return outcome
+        if len(reply := outcome.SerializeToString()) > SMALL_REPLY_BYTES:
+            if isinstance(release := self._service.quotas.hold_reply(call, len(reply)), Refused):
+                return release
+            context.add_done_callback(lambda _: release())  # type: ignore[arg-type]
+        return reply
 
 
 def _refuse(context: Context, refusal: Refused) -> bytes:

@@ -19,6 +19,7 @@ from perdure_operator.api import installation
 from perdure_operator.api.forwarding import Forwarder
 from perdure_operator.api.gate import Gate
 from perdure_operator.api.placement import Placement
+from perdure_operator.api.quotas import Quotas, namespace_of
 from perdure_operator.api.security import OPEN, Security
 from perdure_operator.engine.errors import (
     Cancelled,
@@ -72,7 +73,8 @@ class Service:
     ) -> None:
         """With no `placement`, this is the only replica."""
         self.limits = limits
-        self.gate = Gate(security.authority, clock, self._route, self.cancel)
+        self.gate = Gate(security.authority, clock, self._charge, self.cancel)
+        self.quotas = Quotas(limits)
         self.partitions: dict[str, Partition] = {}
         self.routes: dict[str, str] = {}  # The URL of the replica that has each of the other namespaces.
         self._placement = placement
@@ -95,6 +97,7 @@ class Service:
         await asyncio.gather(*self._tasks)
         await asyncio.gather(*(partition.stop() for partition in self.partitions.values()))
         self.gate.close()
+        self.quotas.close()
 
     def serves(self, method: str) -> bool:
         return method in _READERS
@@ -108,8 +111,8 @@ class Service:
             raise InvalidArgument(f"{method} cannot stand as an offer.")
         try:
             return HANDLERS.get(method, _not_for_a_namespace), reader(data)
-        except (DecodeError, MsgspecError, UnicodeDecodeError):
-            raise InvalidArgument(f"The request is not a {method}Request.") from None
+        except (DecodeError, MsgspecError, UnicodeDecodeError, RecursionError):
+            raise InvalidArgument(f"The request is not a {method}Request, or nests too deeply to be read.") from None
 
     def submit(self, method: str, call: Call) -> None:
         self.gate.submit(method, call)
@@ -140,8 +143,17 @@ class Service:
             self.cancel(call)
             raise
 
-    def _route(self, method: str, call: Call) -> None:
+    def _charge(self, method: str, call: Call) -> None:
         """For a call that has passed the gate."""
+        name = namespace_of(call)
+        try:
+            self.quotas.admit(method, call, name, is_here=name in self.partitions)
+        except Refused as refusal:
+            call.refuse(refusal)
+        else:
+            self._route(method, call)
+
+    def _route(self, method: str, call: Call) -> None:
         if self._is_stopping:
             call.refuse(Unavailable("The server is shutting down."))
         elif handler := installation.handler_for(method, call.request):

@@ -1,7 +1,9 @@
 """The door for Perdure's own SDK: a WebSocket whose frames are batches of calls."""
 
 import asyncio
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from typing import Any, cast
 
 from aiohttp import WSCloseCode, WSMsgType, web
@@ -9,11 +11,14 @@ from msgspec import MsgspecError
 
 from perdure.stream import frames
 from perdure_operator.api.permits import EVERYWHERE
+from perdure_operator.api.quotas import SMALL_REPLY_BYTES
 from perdure_operator.api.security import call_headers
 from perdure_operator.api.service import Service
+from perdure_operator.api.teams import Teams
 from perdure_operator.engine.errors import Refused, Unauthenticated
 from perdure_operator.history.callers import Caller, Right
 from perdure_operator.history.calls import TOKEN, Call, Handler, Response
+from perdure_operator.history.pacing import Pace
 
 _HEARTBEAT_SECONDS = 20
 _MOST_SLOTS = 1_000_000
@@ -37,7 +42,7 @@ class _StreamCall(Call):
 
     def send(self, outcome: Response | Refused) -> None:
         if self._conversation.calls.get(self._id) is self:  # Once it has ended, its id may be another call's.
-            self._conversation.send(self._id, outcome, is_last=not self.is_offer)
+            self._conversation.send(self._id, outcome)
 
 
 class _StreamOffer(_StreamCall):
@@ -53,27 +58,35 @@ class _StreamOffer(_StreamCall):
 
 
 class Conversation:
-    def __init__(self, service: Service, socket: web.WebSocketResponse, headers: dict[str, str]) -> None:
+    def __init__(self, service: Service, socket: web.WebSocketResponse, headers: dict[str, str], pace: Pace) -> None:
         self.headers = headers
         self._service = service
         self._socket = socket
+        self._pace = pace
         self.calls: dict[int, _StreamCall] = {}
         self._unsent: list[frames.Inbound] = []
         self._unsent_bytes = 0
+        self._releases: deque[Callable[[], None]] = deque()  # For the large replies that are not yet written.
         self._has_unsent = asyncio.Event()
         self._all_sent = asyncio.Event()
         self._all_sent.set()
 
-    async def hold(self) -> None:
-        writer = asyncio.create_task(self._write())
+    async def hold(self, abort: Callable[[], None]) -> None:
+        writer, pace = asyncio.create_task(self._write(abort)), self._pace
         try:
             async for frame in self._socket:
                 if frame.type == WSMsgType.ERROR:
                     break
+                if pace.is_due():
+                    await pace.rest()
                 for message in _decode(frame.data):
                     self._receive(message)
-                if len(self._unsent) > _MOST_UNSENT or self._unsent_bytes > _MOST_UNSENT_BYTES:
-                    await self._all_sent.wait()
+                    if len(self._unsent) > _MOST_UNSENT or self._unsent_bytes > _MOST_UNSENT_BYTES:
+                        if writer.done():
+                            return
+                        await self._all_sent.wait()
+                    if pace.is_due():
+                        await pace.rest()
         except _Garbled as error:
             await self._socket.close(
                 code=WSCloseCode.PROTOCOL_ERROR, message=str(error).encode("ascii", "replace")[:120]
@@ -83,24 +96,42 @@ class Conversation:
             self._all_sent.set()
             for call in list(self.calls.values()):
                 self._service.cancel(call)
+            self.calls.clear()  # A read that is under way must not queue its reply.
+            self._release(len(self._releases))
 
     async def end(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._all_sent.wait(), 2)
         await self._socket.close(code=WSCloseCode.GOING_AWAY, message=b"The server is shutting down.")
 
-    def send(self, call_id: int, outcome: Response | Refused, *, is_last: bool = True) -> None:
+    def send(self, call_id: int, outcome: Response | Refused) -> None:
         if isinstance(outcome, Refused):
             self._unsent.append(frames.Refusal(call_id, outcome.status().SerializeToString()))
-            is_last = True
-        else:
-            self._unsent.append(frames.Reply(call_id, data := outcome.SerializeToString()))
-            self._unsent_bytes += len(data)
-        if is_last:
             self.calls.pop(call_id, None)
+        else:
+            call, data = self.calls[call_id], outcome.SerializeToString()
+            if len(data) > SMALL_REPLY_BYTES and not self._has_room(call, len(data)):
+                return
+            self._unsent.append(frames.Reply(call_id, data))
+            self._unsent_bytes += len(data)
+            if not call.is_offer:
+                del self.calls[call_id]
         if len(self._unsent) == 1:
             self._has_unsent.set()
             self._all_sent.clear()
+
+    def _has_room(self, call: Call, size: int) -> bool:
+        """If not, the call is ended with the reason."""
+        if isinstance(release := self._service.quotas.hold_reply(call, size), Refused):
+            call.dismiss(release)
+            self._service.cancel(call)
+            return False
+        self._releases.append(release)
+        return True
+
+    def _release(self, count: int) -> None:
+        for _ in range(count):
+            self._releases.popleft()()
 
     def _receive(self, message: frames.Outbound) -> None:
         if isinstance(message, frames.Call | frames.Offer):
@@ -138,14 +169,23 @@ class Conversation:
         self.calls[message.id], call.size = call, len(message.request)
         self._service.submit(message.method, call)
 
-    async def _write(self) -> None:
+    async def _write(self, abort: Callable[[], None]) -> None:
+        loop, patience = asyncio.get_running_loop(), self._service.limits.unread_reply_seconds
         with suppress(ConnectionError):
             while True:
                 await self._has_unsent.wait()
                 self._has_unsent.clear()
                 unsent, self._unsent, self._unsent_bytes = self._unsent, [], 0
+                large = len(self._releases)
                 for frame in frames.pack(unsent):
-                    await self._socket.send_bytes(frame)
+                    # A polite close would wait for ever to flush what a client does not read.
+                    alarm = loop.call_later(patience, abort)
+                    try:
+                        await self._socket.send_bytes(frame)
+                    finally:
+                        alarm.cancel()
+                del unsent
+                self._release(large)
                 if not self._unsent:
                     self._all_sent.set()
         self._all_sent.set()
@@ -155,6 +195,7 @@ class StreamDoor:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._conversations: set[Conversation] = set()
+        self._teams = Teams(service.limits.open_streams)
 
     async def enter(self, request: web.Request) -> web.StreamResponse:
         socket = web.WebSocketResponse(
@@ -170,14 +211,17 @@ class StreamDoor:
         if socket.can_prepare(request).protocol != frames.SUBPROTOCOL:
             raise web.HTTPBadRequest(text=f"This is Perdure's stream: a WebSocket that speaks {frames.SUBPROTOCOL}.")
         headers = call_headers((name.lower(), value) for name, value in request.headers.items())
-        await identify(self._service, headers.get(TOKEN, ""))
-        await socket.prepare(request)
-        conversation = Conversation(self._service, socket, headers)
-        self._conversations.add(conversation)
-        try:
-            await conversation.hold()
-        finally:
-            self._conversations.discard(conversation)
+        caller = await identify(self._service, headers.get(TOKEN, ""))
+        with ExitStack() as held:
+            try:
+                pace = held.enter_context(self._teams.stream_of(caller))
+            except Refused as refusal:
+                raise web.HTTPTooManyRequests(text=refusal.message) from None
+            await socket.prepare(request)
+            conversation = Conversation(self._service, socket, headers, pace)
+            self._conversations.add(conversation)
+            held.callback(self._conversations.discard, conversation)
+            await conversation.hold(abort=lambda: request.transport.abort() if request.transport else None)
         return socket
 
     async def close(self) -> None:
@@ -199,7 +243,7 @@ def _decode(data: object) -> list[frames.Outbound]:
         raise _Garbled("Garbled frame: it is text, and must be binary.")
     try:
         return frames.decode_outbound(data)
-    except (MsgspecError, UnicodeDecodeError) as error:
+    except (MsgspecError, UnicodeDecodeError, RecursionError) as error:
         raise _Garbled(f"Garbled frame: {error}") from None
 
 

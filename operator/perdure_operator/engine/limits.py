@@ -1,11 +1,15 @@
 """Every limit of the service, with Temporal's defaults unless a comment says otherwise."""
 
 from msgspec import Struct
+from temporalio.api.failure.v1 import Failure
 
 from perdure_operator.engine.errors import InvalidArgument
 
 KIB = 1024
 MIB = 1024 * KIB
+
+# Protobuf's readers stop at 100 levels, and a history wraps a failure in more. A deeper one could never be read again.
+DEEPEST_FAILURE = 80
 
 
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,6 +42,15 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     versions_per_deployment: int = 100
     queues_per_version: int = 100
 
+    # For each namespace on each replica, and Perdure's own.
+    calls_per_second: int = 100_000
+    open_polls: int = 20_000
+    open_waits: int = 100_000
+    calls_in_transit: int = 50_000
+    open_streams: int = 5000
+    unread_reply_bytes: int = 256 * MIB
+    unread_reply_seconds: int = 60
+
     cached_workflows: int = 10_000
     cached_bytes: int = 64 * MIB
 
@@ -57,3 +70,16 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
                 f"Blob data size exceeds limit: {what} has {size} bytes, and may have {self.payload_bytes}. "
                 "Keep large data elsewhere and pass a reference to it."
             )
+
+
+def is_too_deep(failure: Failure) -> bool:
+    for _ in range(DEEPEST_FAILURE):
+        if not failure.HasField("cause"):
+            return False
+        failure = failure.cause
+    return True
+
+
+def check_depth(failure: Failure) -> None:
+    if is_too_deep(failure):
+        raise InvalidArgument(f"A failure and its causes may nest {DEEPEST_FAILURE} deep. Leave the older causes out.")

@@ -24,12 +24,13 @@ class Later(NamedTuple):
     """A response that needs a read of the store, which begins once the batch is committed."""
 
     read: Callable[[], Awaitable[Response]]
+    is_scan: bool = False  # It may go through all the namespace's runs.
 
     def then(self, finish: Callable[[Response], Response]) -> "Later":
         async def read_and_finish() -> Response:
             return finish(await self.read())
 
-        return Later(read_and_finish)
+        return Later(read_and_finish, self.is_scan)
 
 
 Outcome = Response | Refused | Later

@@ -37,7 +37,7 @@ class Bookmark(Struct, array_like=True):
 def read_token(token: bytes, kind: type[T]) -> T:
     try:
         return codec.decode(token, kind)
-    except (MsgspecError, DecodeError, TypeError, UnicodeDecodeError):
+    except (MsgspecError, DecodeError, TypeError, UnicodeDecodeError, RecursionError):
         raise InvalidArgument("The page token is damaged, or not one that this server gave out.") from None
 
 

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import time
+from bisect import bisect_left
 from contextlib import suppress
+from itertools import accumulate
 
 from temporalio.api.enums.v1.failed_cause_pb2 import RESOURCE_EXHAUSTED_CAUSE_SYSTEM_OVERLOADED
 
@@ -15,6 +17,7 @@ from perdure_operator.history.calls import Call, Errand, Later, Miss, Outcome, R
 from perdure_operator.history.clock import Alarm, Clock
 from perdure_operator.history.meters import Meters
 from perdure_operator.history.namespace import Host, Namespace
+from perdure_operator.history.pacing import Pace
 from perdure_operator.history.subjects import subject_of
 from perdure_operator.stores.contract import Batch, Fenced, Store, StoreError, StoreFull
 
@@ -22,8 +25,13 @@ logger = logging.getLogger(__name__)
 
 _MOST_CALLS = 2000  # In one cycle, which bounds a batch and the wait of those in it.
 _FEWEST_CALLS = 48
+_MOST_CYCLE_BYTES = 2 * MIB  # A commit cannot be cut into slices.
+_MOST_SLICES = 16
 _MOST_WAITING = 50_000
 _MOST_WAITING_BYTES = 128 * MIB
+_MOST_READS = 10_000
+_READS_AT_ONCE = 4  # A store's connections are for all namespaces.
+_SCANS_AT_ONCE = 2
 _STALL_SECONDS = 1
 _FRUGALITY = 5 * SECOND
 _FIRST_PAUSE_SECONDS = 0.1
@@ -46,6 +54,9 @@ class Partition:
         self._withdrawn: list[Call] = []
         self._applying: Call | None = None
         self._reads: set[asyncio.Task[None]] = set()
+        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
+        self._scanning = asyncio.Semaphore(_SCANS_AT_ONCE)
+        self._pace = Pace()
         self._set_aside: set[str] = set()
         self._cycle_size = min(_FEWEST_CALLS, _MOST_CALLS)
         self._frugal_until = 0
@@ -60,7 +71,11 @@ class Partition:
     def submit(self, call: Call) -> None:
         if self.trouble:
             self._refuse([call], Unavailable(self.trouble))
-        elif call.size and (len(self._inbox) >= _MOST_WAITING or self._waiting_bytes > _MOST_WAITING_BYTES):
+        elif call.size and (
+            len(self._inbox) >= _MOST_WAITING
+            or self._waiting_bytes > _MOST_WAITING_BYTES
+            or len(self._reads) >= _MOST_READS
+        ):
             reason = f"Namespace {self.name!r} has more calls than its store can keep up with. Try again shortly."
             self._refuse([call], ResourceExhausted(reason, RESOURCE_EXHAUSTED_CAUSE_SYSTEM_OVERLOADED))
         else:
@@ -184,12 +199,11 @@ class Partition:
             await namespace.board.refill(namespace.store)
         if namespace.waker.next_at <= context.now:
             await namespace.waker.gather()
-        self._in_cycle, self._inbox = self._inbox[: self._cycle_size], self._inbox[self._cycle_size :]
-        self._waiting_bytes = self._waiting_bytes - sum([call.size for call in self._in_cycle]) if self._inbox else 0
-        calls = [*map(Errand, namespace.agenda.take_due(context.now)), *self._in_cycle]
+        self._take_calls()
+        calls, optional = [*map(Errand, namespace.agenda.take_due(context.now)), *self._in_cycle], len(self._in_cycle)
         while True:
             calls, namespace.ready = namespace.ready + calls, []
-            parked = [call for call in calls if not self._apply(namespace, call)]
+            parked, optional = await self._apply_all(namespace, calls, optional), 0
             namespace.settle()
             self._in_cycle += namespace.ready
             if not (parked or namespace.ready or namespace.board.stirred or runs.has_misses):
@@ -212,9 +226,32 @@ class Partition:
         responses, namespace.responses, self._in_cycle = namespace.responses, [], []
         runs.trim()
         for call, outcome in responses:
+            if self._pace.is_due():
+                await self._pace.rest()
             self._send(call, outcome)
         if ended - began > _STALL_SECONDS:
             context.listening_since = self.clock.now()
+
+    def _take_calls(self) -> None:
+        sizes = [0, *accumulate([call.size for call in self._inbox[: self._cycle_size]])]
+        count = min(bisect_left(sizes, _MOST_CYCLE_BYTES), len(sizes) - 1)
+        self._in_cycle, self._inbox = self._inbox[:count], self._inbox[count:]
+        self._waiting_bytes = self._waiting_bytes - sizes[count] if self._inbox else 0
+
+    async def _apply_all(self, namespace: Namespace, calls: list[Call], optional: int) -> list[Call]:
+        """Returns those that missed. If the calls prove dear, up to `optional` of the last go back to the inbox."""
+        parked, slices = [], 0
+        for index, call in enumerate(calls):
+            if self._pace.is_due():
+                if (slices := slices + 1) > _MOST_SLICES and (left := len(calls) - index) <= optional:
+                    self._waiting_bytes += sum(call.size for call in calls[index:])
+                    self._inbox[:0] = calls[index:]
+                    del self._in_cycle[-left:]
+                    break
+                await self._pace.rest()
+            if not self._apply(namespace, call):
+                parked.append(call)
+        return parked
 
     def _resize_cycle(self, deciding: float, committing: float) -> None:
         """Small cycles let workers run while the server does. A store whose commits are dear needs large ones."""
@@ -272,7 +309,7 @@ class Partition:
         await asyncio.gather(*earlier)
         result: Response | Refused
         try:
-            result = await outcome.read() if isinstance(outcome, Later) else outcome
+            result = await self._read(outcome) if isinstance(outcome, Later) else outcome
         except Refused as refusal:
             result = refusal
         except StoreError as error:
@@ -284,6 +321,12 @@ class Partition:
             self.grant(call, 1)  # The task is left to time out, and the worker has done nothing wrong.
         else:
             call.send(result)
+
+    async def _read(self, later: Later) -> Response:
+        async with self._scanning if later.is_scan else self._reading:
+            if self._pace.is_due():
+                await self._pace.rest()
+            return await later.read()
 
     def _suspect(self) -> dict[str, str]:
         if self._applying:

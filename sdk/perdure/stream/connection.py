@@ -399,6 +399,8 @@ def _unreachable(url: str, error: Exception) -> RPCError:
         case aiohttp.WSServerHandshakeError(status=status) if status in _TURNED_AWAY:
             text = f"Perdure at {url} refused this client (HTTP {status}). Check its api_key."
             return RPCError(text, _TURNED_AWAY[status], b"")
+        case aiohttp.WSServerHandshakeError(status=429):
+            reason = "this caller's team has as many open streams as it may have (the limit open_streams)"
         case aiohttp.WSServerHandshakeError(status=503):
             reason = "it cannot check new callers at the moment"
         case aiohttp.WSServerHandshakeError(status=status):

@@ -11,6 +11,7 @@ from temporalio.api.enums.v1 import CommandType, EventType, WorkflowTaskFailedCa
 from temporalio.api.history.v1 import HistoryEvent
 
 from perdure_operator.engine.errors import InvalidArgument, Refused
+from perdure_operator.engine.limits import check_depth
 from perdure_operator.engine.messages import carry
 from perdure_operator.engine.runs import activities, children, closing, externals, labels, timers, updates
 from perdure_operator.engine.runs.context import Context
@@ -47,11 +48,13 @@ def _check_size(draft: Draft, command: Message) -> None:
 def _check_failure(draft: Draft, command: orders.FailWorkflowExecutionCommandAttributes) -> None:
     if not command.HasField("failure"):
         raise InvalidArgument("Failure is not set on the command.")
+    check_depth(command.failure)
     _check_size(draft, command)
 
 
 def _check_marker(draft: Draft, command: orders.RecordMarkerCommandAttributes) -> None:
     draft.context.limits.check_name("MarkerName", command.marker_name)
+    check_depth(command.failure)
     _check_size(draft, command)
 
 

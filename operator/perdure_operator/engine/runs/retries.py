@@ -5,7 +5,7 @@ from temporalio.api.enums.v1 import RetryState, TimeoutType
 from temporalio.api.failure.v1 import Failure, ServerFailureInfo
 
 from perdure_operator.engine.errors import InvalidArgument
-from perdure_operator.engine.limits import Limits
+from perdure_operator.engine.limits import Limits, is_too_deep
 from perdure_operator.engine.times import LONGEST, SECOND, nanoseconds, set_duration
 
 TIMEOUT_NAMES = {
@@ -51,7 +51,7 @@ def decide(policy: RetryPolicy, attempt: int, failure: Failure, time_left: int) 
 
 def shortened(failure: Failure, limits: Limits) -> Failure:
     """What is kept of a failure that will be retried."""
-    if failure.ByteSize() <= limits.retry_failure_bytes:
+    if failure.ByteSize() <= limits.retry_failure_bytes and not is_too_deep(failure):
         return failure
     room = limits.retry_failure_bytes // 4
     kept = Failure(message="Failure exceeds size limit.", server_failure_info=ServerFailureInfo())

@@ -13,6 +13,7 @@ from temporalio.api.history.v1 import HistoryEvent, WorkflowExecutionStartedEven
 from perdure_operator.engine import times
 from perdure_operator.engine.cron import next_cron_time
 from perdure_operator.engine.errors import AlreadyExists, InvalidArgument, Unimplemented
+from perdure_operator.engine.limits import check_depth
 from perdure_operator.engine.messages import carry
 from perdure_operator.engine.runs import labels, priorities, retries, versions, workflow_tasks
 from perdure_operator.engine.runs.context import Context
@@ -61,6 +62,8 @@ def check(context: Context, started: WorkflowExecutionStartedEventAttributes) ->
         next_cron_time(started.cron_schedule, context.now)
     if started.HasField("retry_policy"):
         retries.normalize(started.retry_policy)
+    if started.HasField("continued_failure"):
+        check_depth(started.continued_failure)
     if started.HasField("memo"):
         labels.check_memo(started.memo, context)
     if started.HasField("search_attributes"):

@@ -24,7 +24,7 @@ def write(run: Run, scheduled_id: int, started_at: int) -> bytes:
 def read(data: bytes) -> Token:
     try:
         token = _decode(data)
-    except (DecodeError, UnicodeDecodeError):
+    except (DecodeError, UnicodeDecodeError, RecursionError):
         token = None
     if token is None or not (token.workflow_id and token.run_id):
         raise InvalidArgument("The task token is missing, damaged, or not one that this server gave out.")

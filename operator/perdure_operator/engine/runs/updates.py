@@ -11,6 +11,7 @@ from temporalio.api.protocol.v1 import Message
 from temporalio.api.update.v1 import Acceptance, Outcome, Rejection, Request, Response
 
 from perdure_operator.engine.errors import FailedPrecondition, InvalidArgument, ResourceExhausted, WorkflowNotReady
+from perdure_operator.engine.limits import check_depth
 from perdure_operator.engine.runs import signals, workflow_tasks
 from perdure_operator.engine.runs.context import Context
 from perdure_operator.engine.runs.draft import Draft
@@ -90,6 +91,9 @@ def check_answer(draft: Draft, message: Message) -> Answer:
         raise InvalidArgument(f"Update {update_id[:100]!r} is {step}, so it cannot have a {type(answer).__name__}.")
     if isinstance(answer, Response):
         draft.context.limits.check_payload(f"the result of update {update_id}", answer.outcome.ByteSize())
+        check_depth(answer.outcome.failure)
+    elif isinstance(answer, Rejection):
+        check_depth(answer.failure)
     draft.update_steps[update_id] = "accepted" if isinstance(answer, Acceptance) else "over"
     return answer
 

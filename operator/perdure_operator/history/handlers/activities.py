@@ -10,6 +10,7 @@ from temporalio.api.workflowservice import v1 as api
 
 from perdure.stream.extensions import HandOffActivityRequest, HandOffActivityResponse
 from perdure_operator.engine.errors import InvalidArgument, NotFound
+from perdure_operator.engine.limits import check_depth
 from perdure_operator.engine.runs import activities, activity_controls, signals, tokens
 from perdure_operator.engine.runs.state import Activity, Run
 from perdure_operator.engine.times import nanoseconds
@@ -53,7 +54,7 @@ def completed(namespace: Namespace, request: Completed, call: Call) -> Outcome:
 def failed(namespace: Namespace, request: Failed, call: Call) -> Outcome:
     run, activity = _running(namespace, request)
     size = max(request.failure.ByteSize(), request.last_heartbeat_details.ByteSize())
-    if not _fail_if_too_large(namespace, run, activity, "failure", size):
+    if not _fail_if_too_large(namespace, run, activity, "failure", size, request.failure):
         if request.HasField("last_heartbeat_details"):
             activities.heartbeat(run, namespace.context, activity, request.last_heartbeat_details)
         activities.fail(run, namespace.context, activity, request.failure, request.identity)
@@ -158,10 +159,14 @@ def _running(namespace: Namespace, request: Heartbeat | Failed | Canceled) -> tu
     return run, activity
 
 
-def _fail_if_too_large(namespace: Namespace, run: Run, activity: Activity, what: str, size: int) -> bool:
+def _fail_if_too_large(
+    namespace: Namespace, run: Run, activity: Activity, what: str, size: int, sent: Failure | None = None
+) -> bool:
     """Another attempt would send the same, so the activity fails for good, and its workflow is told why."""
     try:
         namespace.context.limits.check_payload(f"the activity's {what}", size)
+        if sent is not None:
+            check_depth(sent)
     except InvalidArgument as error:
         failure = Failure(
             message=error.message, source="Server", server_failure_info=ServerFailureInfo(non_retryable=True)

@@ -53,7 +53,7 @@ def count(namespace: Namespace, request: api.CountWorkflowExecutionsRequest, cal
             response.groups.add(group_values=[as_payload(name, KEYWORD)], count=runs)
         return response
 
-    return Later(read)
+    return Later(read, is_scan=True)
 
 
 def _older_filters(request: OlderRequest, time_column: str) -> Iterator[Condition]:
@@ -88,4 +88,4 @@ def _page(namespace: Namespace, condition: Condition | None, size: int, token: b
                 break
         return response
 
-    return Later(read)
+    return Later(read, is_scan=True)

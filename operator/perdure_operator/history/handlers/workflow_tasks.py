@@ -4,6 +4,7 @@ from temporalio.api.enums.v1 import WorkflowTaskFailedCause
 from temporalio.api.query.v1 import WorkflowQueryResult
 from temporalio.api.workflowservice import v1 as api
 
+from perdure_operator.engine.limits import is_too_deep
 from perdure_operator.engine.routing import ACTIVITY, WORKFLOW, is_template
 from perdure_operator.engine.runs import completion, retries, tokens, workflow_tasks
 from perdure_operator.engine.runs.state import HEADER, Run, WorkflowTask
@@ -60,7 +61,7 @@ def failed(namespace: Namespace, request: api.RespondWorkflowTaskFailedRequest, 
     if request.cause not in _ROUTINE_FAILURES and (holder := namespace.board.holder_of(run, HEADER)):
         namespace.fleets.note_failed_task(holder)
     failure = request.failure
-    if failure.ByteSize() > context.limits.payload_bytes:
+    if failure.ByteSize() > context.limits.payload_bytes or is_too_deep(failure):
         failure = retries.shortened(failure, context.limits)
     workflow_tasks.fail(run, context, request.cause, failure, request.identity)
     return api.RespondWorkflowTaskFailedResponse()
