@@ -205,6 +205,14 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
       priority: 0
+    - name: Version
+      type: string
+      jsonPath: .status.currentVersion
+      priority: 0
+    - name: Rollout
+      type: string
+      jsonPath: .status.conditions[?(@.type=="RolledOut")].reason
+      priority: 0
     - name: Image
       type: string
       jsonPath: .spec.template.spec.containers[0].image
@@ -241,8 +249,8 @@ spec:
                 minItems: 1
                 type: array
               template:
-                description: The worker pod. The operator adds variables with the service's address, the namespace
-                  and the queues.
+                description: The worker pod. Each edit is a new version. The operator adds the variables that a
+                  worker needs.
                 required:
                 - spec
                 type: object
@@ -315,13 +323,14 @@ spec:
                 properties:
                   minReplicas:
                     default: 0
-                    description: How many pods run when there is no work.
+                    description: How many pods of the current version run when there is no work.
                     maximum: 2147483647
                     minimum: 0
                     type: integer
                   maxReplicas:
                     default: 10
-                    description: The most pods that work can bring up.
+                    description: The most pods that work can bring up, in all versions together. A version with
+                      work always gets one.
                     maximum: 2147483647
                     minimum: 1
                     type: integer
@@ -339,6 +348,42 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 7d
                       rule: self.matches('^([0-9]{1,5}(ms|s|m|h|d))+$')
+              rollout:
+                default: {}
+                description: How a new version takes over from the old.
+                type: object
+                properties:
+                  existingRuns:
+                    default: Pin
+                    description: '`Pin` keeps a run on the version that began it. `Upgrade` moves it on, so new
+                      code must replay old history.'
+                    enum:
+                    - Pin
+                    - Upgrade
+                    type: string
+                  steps:
+                    description: The ramp by which a new version takes over. Without steps, it does so once one
+                      of its pods has polled.
+                    items:
+                      required:
+                      - percent
+                      type: object
+                      properties:
+                        percent:
+                          description: The share of new runs that the new version gets.
+                          maximum: 100
+                          minimum: 1
+                          type: integer
+                        pause:
+                          description: How long the step lasts. Without it, the rollout waits here until the steps
+                            are edited.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 90s, 1h30m or 7d
+                            rule: self.matches('^([0-9]{1,5}(ms|s|m|h|d))+$')
+                    maxItems: 20
+                    type: array
           status:
             description: The pods as they are now.
             type: object
@@ -389,6 +434,54 @@ spec:
               readyReplicas:
                 description: How many pods are ready.
                 type: integer
+              currentVersion:
+                description: The version that new runs go to, but for the share of a ramp.
+                type: string
+              versions:
+                description: Every version that has or may get work, oldest first.
+                items:
+                  required:
+                  - version
+                  - state
+                  - image
+                  - replicas
+                  - readyReplicas
+                  - runs
+                  type: object
+                  properties:
+                    version:
+                      description: A hash of the pod template and the queues.
+                      type: string
+                    state:
+                      description: A version on trial or halted gets no new runs. A retiring one is removed after
+                        its last run.
+                      enum:
+                      - Trial
+                      - Ramping
+                      - Halted
+                      - Current
+                      - Retiring
+                      type: string
+                    percent:
+                      description: The share of new runs that it gets while it is ramping.
+                      type: integer
+                    image:
+                      description: The image of its first container.
+                      type: string
+                    replicas:
+                      description: How many of its pods are wanted now.
+                      type: integer
+                    readyReplicas:
+                      description: How many of its pods are ready.
+                      type: integer
+                    runs:
+                      description: How many open runs are pinned to it.
+                      type: integer
+                    declares:
+                      description: The Worker Deployment Version that its workers declare. Temporal's rules then
+                        say what work they get.
+                      type: string
+                type: array
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

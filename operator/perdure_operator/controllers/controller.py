@@ -43,14 +43,14 @@ class Context:
 
 class Controller(ABC, Generic[ResourceT]):
     model: type[ResourceT]
-    headline: ClassVar[str] = "Ready"  # The first condition. Each change of its reason is an Event.
+    announced: ClassVar[tuple[str, ...]] = ("Ready",)  # The first conditions. Each change of a reason is an Event.
     pace_seconds: ClassVar[float] = 0
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self.kind = self.model.kind()
         self.cache = context.cache(self.kind)
-        self.statuses = Statuses(context.kube, self.cache)
+        self.statuses = Statuses(context.kube, self.cache, self.announced)
         objects = Reconciler(self.kind.name, self.visit, pace_seconds=self.pace_seconds)
         namespaces = Reconciler(f"{self.kind.name}s of", self.tidy, pace_seconds=_NAMESPACE_PACE_SECONDS)
         self._reconcilers: list[Reconciler[Any]] = [objects, namespaces, self.statuses.writer]
@@ -96,6 +96,6 @@ class Controller(ABC, Generic[ResourceT]):
 
     def _report(self, body: Body, reason: str, message: str) -> None:
         status = self.model.status_model().model_validate(body.get("status", {}))
-        conditions = [Condition.trouble(self.headline, reason, message), *status.conditions[1:]]
+        conditions = [Condition.trouble(self.announced[0], reason, message), *status.conditions[1:]]
         subject = Metadata.model_validate(body["metadata"])
         self.statuses.publish(subject, status.model_copy(update={"conditions": conditions}))

@@ -1,5 +1,6 @@
 """Writes an object's status only when it differs, at most once a second, and without holding up its controller."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 from http import HTTPStatus
 
@@ -23,9 +24,10 @@ def stamped(status: Status, generation: int, previous: Body, now: datetime) -> B
 
 
 class Statuses:
-    def __init__(self, kube: Kube, cache: Cache) -> None:
+    def __init__(self, kube: Kube, cache: Cache, announced: Collection[str]) -> None:
         self._kube = kube
         self._cache = cache
+        self._announced = announced
         self._unwritten: dict[Key, tuple[Metadata, Status]] = {}
         self.writer = Reconciler(f"Status of {cache.kind.name}", self._write, pace_seconds=PACE_SECONDS)
 
@@ -59,9 +61,11 @@ class Statuses:
         self._cache.refresh(written)
         if key in self._unwritten and self._change(key):
             self.writer.wake(key)
-        headline = status.conditions[0]
-        if all(old["reason"] != headline.reason for old in live.get("status", {}).get("conditions", [])[:1]):
-            await self._kube.create(EVENT, event(self._cache.kind, key, headline, uid=subject.uid))
+        told = {old["reason"] for old in live.get("status", {}).get("conditions", ()) if old["type"] in self._announced}
+        for condition in status.conditions:
+            if condition.type in self._announced and condition.reason not in told:
+                told.add(condition.reason)
+                await self._kube.create(EVENT, event(self._cache.kind, key, condition, uid=subject.uid))
 
 
 def event(kind: Kind, key: Key, condition: Condition, *, uid: str = "") -> Body:

@@ -1,9 +1,8 @@
 import pytest
 
-from perdure_operator.controllers.deployments.readiness import worker_status
+from perdure_operator.controllers.deployments.readiness import silence_of, trouble_of
 from tests.controllers.objects import body
 
-UP = {"replicas": 2, "readyReplicas": 2, "updatedReplicas": 2}
 OVER_QUOTA = {"type": "ReplicaFailure", "status": "True", "message": "exceeded quota"}
 
 
@@ -12,22 +11,26 @@ def pod(**state):
 
 
 CASES = {
-    "none wanted": (0, {}, [], "ScaledToZero", "No pod is needed"),
-    "all ready": (2, UP, [], "PodsReady", "2 ready"),
-    "an edit not yet seen": (2, UP | {"observedGeneration": 0}, [], "WaitingForPods", "of 2 wanted"),
-    "in mid-rollout": (2, UP | {"replicas": 3}, [], "WaitingForPods", "of 2 wanted"),
-    "starting": (1, {}, [pod(waiting={"reason": "ContainerCreating"})], "WaitingForPods", "0 ready"),
-    "over quota": (1, {"conditions": [OVER_QUOTA]}, [], "PodsRefused", "exceeded quota"),
-    "no such image": (1, {}, [pod(waiting={"reason": "ImagePullBackOff"})], "CannotPullImage", "orders:9"),
-    "just crashed": (1, {}, [pod(terminated={"exitCode": 1})], "Crashing", "kubectl logs orders-x -c worker"),
-    "between crashes": (1, {}, [pod(waiting={"reason": "CrashLoopBackOff"})], "Crashing", "keeps ending"),
-    "no such Secret": (1, {}, [pod(waiting={"reason": "Config", "message": "no db"})], "CannotStart", "no db"),
+    "over quota": ({"conditions": [OVER_QUOTA]}, [], "PodsRefused", "exceeded quota"),
+    "no such image": ({}, [pod(waiting={"reason": "ImagePullBackOff"})], "CannotPullImage", "orders:9"),
+    "just crashed": ({}, [pod(terminated={"exitCode": 1})], "Crashing", "kubectl logs orders-x -c worker"),
+    "between crashes": ({}, [pod(waiting={"reason": "CrashLoopBackOff"})], "Crashing", "keeps ending"),
+    "no such Secret": ({}, [pod(waiting={"reason": "Config", "message": "no db"})], "CannotStart", "no db"),
 }
 
 
-@pytest.mark.parametrize(("wanted", "status", "pods", "reason", "words"), CASES.values(), ids=CASES)
-def test_readiness(wanted, status, pods, reason, words):
-    deployment = body(spec={"replicas": wanted}, status={"observedGeneration": 1} | status)
-    [ready] = worker_status(deployment, pods).conditions
-    assert ready.reason == reason
-    assert words in ready.message
+@pytest.mark.parametrize(("status", "pods", "reason", "words"), CASES.values(), ids=CASES)
+def test_trouble_is_named(status, pods, reason, words):
+    trouble = trouble_of(body(status={"observedGeneration": 1} | status), pods)
+    assert trouble.reason == reason
+    assert words in trouble.message
+
+
+def test_starting_is_no_trouble():
+    assert trouble_of(body(), [pod(waiting={"reason": "ContainerCreating"})]) is None
+
+
+def test_a_pod_that_runs_and_does_not_poll_is_given_half_a_minute():
+    pods = [pod(running={"startedAt": "1970-01-01T00:01:00Z"})]
+    assert silence_of(pods, "orders", 89) is None
+    assert "has not polled orders" in silence_of(pods, "orders", 90).message

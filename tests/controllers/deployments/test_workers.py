@@ -1,7 +1,8 @@
 import pytest
 
-from perdure_operator.controllers.controller import Addresses
-from perdure_operator.controllers.deployments.workers import OWNER_LABEL, environment, owns, render
+from perdure_operator.controllers.deployments.versions import Version
+from perdure_operator.controllers.deployments.workers import OWNER_LABEL, is_pod_of, owns, render
+from perdure_operator.controllers.kube.client import Key
 from perdure_operator.controllers.resources.workflow_deployment import WorkflowDeployment
 from tests.controllers.objects import body
 
@@ -15,33 +16,54 @@ def reference(kind="WorkflowDeployment", name="orders", api_version="perdure.dev
     return {"apiVersion": api_version, "kind": kind, "name": name, "uid": "before-the-restore", "controller": True}
 
 
-def test_pods_learn_where_to_connect_and_what_to_serve():
-    assert environment("shop", ["a,b", "c"], Addresses("http://perdure:8233", "perdure:7233")) == {
-        "PERDURE_ADDRESS": "http://perdure:8233",
-        "PERDURE_NAMESPACE": "shop",
-        "PERDURE_TASK_QUEUES": '["a,b", "c"]',
-        "TEMPORAL_ADDRESS": "perdure:7233",
-        "TEMPORAL_NAMESPACE": "shop",
-        "TEMPORAL_TASK_QUEUE": "a,b",
+def version(queues=("orders",), **container):
+    return Version.of(workers(**container).spec.template, queues)
+
+
+def pod_spec(version, connection=()):
+    return render(workers().metadata, version, connection, 1, None)["spec"]["template"]["spec"]
+
+
+def test_pods_learn_what_to_serve_and_who_they_are():
+    two_queues = version(["$(HOME)", "c"])
+    [container] = pod_spec(two_queues)["containers"]
+    assert {variable["name"]: variable.get("value") for variable in container["env"]} == {
+        "PERDURE_TASK_QUEUES": '["$$(HOME)", "c"]',
+        "TEMPORAL_TASK_QUEUE": "$$(HOME)",
+        "PERDURE_POD": None,
+        "PERDURE_WORKER": f"orders/{two_queues.name}/$(PERDURE_POD)/worker",
+        "TEMPORAL_GRPC_META_PERDURE_WORKER": f"orders/{two_queues.name}/$(PERDURE_POD)/worker",
     }
 
 
 def test_the_template_stays_as_written_but_for_our_variables():
     theirs = [{"name": "B", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}, {"name": "C", "value": "$(A)"}]
-    resource = workers(env=theirs, securityContext={"runAsUser": 0})
-    pod = render(resource, {"A": "$(HOME)", "B": "ours"}, 1, None)["spec"]["template"]["spec"]
-    variables = [{"name": "A", "value": "$$(HOME)"}, *theirs]
+    ours = [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}]
+    pod = pod_spec(version(env=theirs, securityContext={"runAsUser": 0}), ours)
+    variables = pod["containers"][0].pop("env")
+    assert [variable for variable in variables if len(variable["name"]) == 1] == [ours[0], *theirs]
     assert pod == {
-        "containers": [{"name": "worker", "image": "orders:1", "env": variables, "securityContext": {"runAsUser": 0}}],
+        "containers": [{"name": "worker", "image": "orders:1", "securityContext": {"runAsUser": 0}}],
         "nodeSelector": {"disk": "ssd"},
     }
 
 
-def test_a_rollout_restart_and_other_metadata_survive():
-    live = render(workers(), {}, 1, None)
+def test_a_version_is_its_template_and_its_queues():
+    """The first name is fixed: another would start a rollout of every WorkflowDeployment on an upgrade."""
+    assert version().name == version(env=[]).name == "04b43c8c"
+    assert len({version().name, version(["other"]).name, version(args=["-v"]).name}) == 3
+
+
+def test_others_metadata_survives():
+    live = render(workers().metadata, version(), [], 1, None)
     live["metadata"]["labels"]["team"] = "payments"
-    live["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"] = "noon"
-    assert render(workers(), {}, 1, live) == live
+    assert render(workers().metadata, version(), [], 1, live) == live
+
+
+def test_a_pod_with_our_labels_alone_is_not_ours():
+    deployment, owner = Key("shop", "orders-1a"), {"kind": "ReplicaSet", "name": "orders-1a-5d4f"}
+    assert is_pod_of(deployment, {"metadata": {"ownerReferences": [owner]}})
+    assert not is_pod_of(deployment, {"metadata": {"labels": {OWNER_LABEL: "orders"}}})
 
 
 OWNERSHIP = {

@@ -1,41 +1,55 @@
-"""The WorkflowDeployment controller. It puts back a Deployment that it owns, and never touches one that it does not."""
+"""The WorkflowDeployment controller. The service hears of a plan first, and only then does Kubernetes."""
 
+import asyncio
 import time
-from collections.abc import Collection
-from dataclasses import dataclass
-from http import HTTPStatus
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 
+from perdure.stream.extensions import FleetLoad, ReleaseWorkerRequest, ReleaseWorkerResponse
+from perdure_operator.controllers import metrics
 from perdure_operator.controllers.controller import Context, Controller
-from perdure_operator.controllers.deployments.readiness import worker_status
-from perdure_operator.controllers.deployments.scaling import Demand, plan_scale
-from perdure_operator.controllers.deployments.workers import OWNER_LABEL, deployment_key, environment, owns, render
-from perdure_operator.controllers.kube.client import DEPLOYMENT, POD, Body, Key, KubeError
-from perdure_operator.controllers.loads import UNUSED
+from perdure_operator.controllers.deployments.plans import Observed, Plan, Workers, plan_absence, plan_workers
+from perdure_operator.controllers.deployments.pods import has_ended, is_over, mark
+from perdure_operator.controllers.deployments.rollout import ROLLED_OUT
+from perdure_operator.controllers.deployments.scaling import Demand
+from perdure_operator.controllers.deployments.steering import Steering
+from perdure_operator.controllers.deployments.versions import Version
+from perdure_operator.controllers.deployments.workers import (
+    OWNER_LABEL,
+    VERSION_LABEL,
+    deployment_key,
+    is_pod_of,
+    owns,
+    render,
+)
+from perdure_operator.controllers.deployments.writing import DeploymentWriter
+from perdure_operator.controllers.kube.cache import Cache
+from perdure_operator.controllers.kube.client import DEPLOYMENT, POD, Body, Key
+from perdure_operator.controllers.loads import NO_FLEET
 from perdure_operator.controllers.queues import queue_name
-from perdure_operator.controllers.resources.base import Condition
+from perdure_operator.controllers.resources.base import Metadata
 from perdure_operator.controllers.resources.task_queue import TaskQueue
-from perdure_operator.controllers.resources.workflow_deployment import WorkflowDeployment, WorkflowDeploymentStatus
-
-_NAME_TAKEN_SECONDS = 10.0  # We watch only our own Deployments, so we do not hear when the other one goes.
-_REFUSED_SECONDS = 10.0
+from perdure_operator.controllers.resources.workflow_deployment import WorkflowDeployment
 
 
 @dataclass
 class _Memory:
-    """Losing this costs one write that changes nothing, and starts the scale-down delay afresh."""
+    """Losing this starts the scale-down delay afresh."""
 
-    queues: Collection[str] = ()
-    demand: Demand | None = None
-    # The spec that we last sent, and the uid and generation that it led to. The live spec itself is full of defaults.
-    applied: tuple[Body, str, int] | None = None
-    refused: tuple[Body, KubeError, float] | None = None  # A spec, why it was refused, and when to send it again.
+    steering: Steering
+    writers: defaultdict[str, DeploymentWriter]
+    demands: Mapping[str, Demand] = field(default_factory=dict)
 
 
 class DeploymentController(Controller[WorkflowDeployment]):
     model = WorkflowDeployment
+    announced = ("Ready", ROLLED_OUT)
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self._kube = context.urgent_kube
         self._memories: dict[Key, _Memory] = {}
         self._task_queues = context.cache(TaskQueue.kind())
         self._deployments = context.cache(DEPLOYMENT, OWNER_LABEL)
@@ -43,77 +57,109 @@ class DeploymentController(Controller[WorkflowDeployment]):
         self._task_queues.listeners.append(self._task_queue_changed)
         self._deployments.listeners.append(self._owned_changed)
         self._pods.listeners.append(self._owned_changed)
-        context.loads.listeners.append(self._loads_changed)
+        context.loads.fleet_listeners.append(self._fleets_changed)
 
     async def reconcile(self, resource: WorkflowDeployment) -> float | None:
-        owner, context = resource.metadata, self.context
-        memory = self._memories.setdefault(owner.key, _Memory())
-        key = deployment_key(owner.key)
-        live = self._deployments.get(key) or await context.urgent_kube.find(DEPLOYMENT, key)
-        if live and not owns(owner, live):
-            message = f"Deployment {key.name} exists and is not ours. Delete it, or use another name."
-            status = WorkflowDeploymentStatus(conditions=[Condition.trouble("Ready", "NameTaken", message)])
-            self.statuses.publish(owner, status)
-            return _NAME_TAKEN_SECONDS
+        owner, newest = resource.metadata, Version.of(resource.spec.template, self._queues(resource))
+        memory = self._memory(owner.key)
+        load = (await self.context.loads.fleets_of(owner.namespace)).get(owner.name, NO_FLEET)
+        if not await memory.steering.has_led_to(load):
+            return None
+        lineage = memory.steering.lineage
+        workers = await self._observe(owner, memory, {newest.name, *lineage.versions})
+        seen = Observed(lineage, load, workers, memory.demands, time.time())
 
-        loads = await context.loads.of(owner.namespace)
-        memory.queues = queues = self._queues(resource)
-        plan = plan_scale(
-            resource.spec.scaling,
-            [loads.get(queue, UNUSED) for queue in queues],
-            live["spec"]["replicas"] if live else 0,
-            memory.demand,
-            time.monotonic(),
-        )
-        memory.demand = plan.demand
+        plan = plan_workers(resource.spec, newest, seen)
+        memory.demands = plan.demands
 
-        variables = environment(owner.namespace, queues, context.addresses)
-        wanted = render(resource, variables, plan.replicas, live)
-        try:
-            live = await self._apply(memory, wanted, live)
-        except KubeError as error:
-            if live and error.status != HTTPStatus.CONFLICT and live["spec"]["replicas"] != plan.replicas:
-                # A bad edit of the template must not stop the pods of the last good one from following the work.
-                await self._write({**live, "spec": {**live["spec"], "replicas": plan.replicas}})
-            raise
-        pods = (
-            pod for pod in self._pods.within(owner.namespace) if pod["metadata"]["labels"][OWNER_LABEL] == owner.name
+        await memory.steering.steer(plan.lineage, plan.rollout)
+        self.statuses.publish(owner, plan.status)
+        # One version's trouble must not keep another's pods from following the work.
+        outcomes = await asyncio.gather(
+            *(self._apply(owner, memory.writers[name], name, plan, seen) for name in plan.pods),
+            self._release_the_ended(owner.namespace, load),
+            self._delete_all_but(owner, memory, plan.pods),
+            return_exceptions=True,
         )
-        self.statuses.publish(owner, worker_status(live, pods))
+        if error := next(filter(None, outcomes), None):
+            raise error
+        before = sum(version.replicas for version in workers.values())
+        metrics.note_scaling(owner.key, before, plan.status.replicas or 0, resource.spec.scaling.max_replicas)
         return plan.recheck_seconds
 
     def forget(self, key: Key) -> None:
-        self._memories.pop(key, None)  # Kubernetes deletes the Deployment along with its owner.
+        self._memories.pop(key, None)  # Kubernetes deletes the Deployments along with their owner.
+        metrics.forget_scaling(key)
+        self.wake_namespace(key.namespace)
 
-    async def _apply(self, memory: _Memory, wanted: Body, live: Body | None) -> Body:
-        spec = wanted["spec"]
-        if live and live["metadata"] == wanted["metadata"] and memory.applied == (spec, *_revision(live)):
-            return live
-        if memory.refused and memory.refused[0] == spec and time.monotonic() < memory.refused[2]:
-            raise memory.refused[1].with_traceback(None)  # Or every change of the load would send it again.
-        try:
-            written = await self._write(wanted)
-        except KubeError as error:
-            if error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY):
-                memory.refused = (spec, error, time.monotonic() + _REFUSED_SECONDS)
-            raise
-        memory.applied = (spec, *_revision(written))
-        return written
+    async def tidy(self, namespace: str) -> None:
+        for name, load in list((await self.context.loads.fleets_of(namespace)).items()):
+            key = Key(namespace, name)
+            steering = Steering(self.context.service, key)
+            if self.cache.get(key) is None and await steering.has_led_to(load):
+                lineage = plan_absence(steering.lineage, load)
+                await steering.steer(
+                    lineage, lineage.as_rollout(pod["metadata"]["name"] for pod in _of(self._pods, key))
+                )
+                await self._release_the_ended(namespace, load)
 
-    async def _write(self, deployment: Body) -> Body:
-        written = await self.context.urgent_kube.put(DEPLOYMENT, deployment)
-        self._deployments.refresh(written)
-        return written
+    def _memory(self, key: Key) -> _Memory:
+        if key not in self._memories:
+            new_writer = partial(DeploymentWriter, self._kube, self._deployments)
+            self._memories[key] = _Memory(Steering(self.context.service, key), defaultdict(new_writer))
+        return self._memories[key]
+
+    async def _observe(self, owner: Metadata, memory: _Memory, versions: Collection[str]) -> dict[str, Workers]:
+        workers, pods = {}, [pod for pod in _of(self._pods, owner.key) if not is_over(pod)]
+        for name in versions:
+            key, writer = deployment_key(owner.key, name), memory.writers[name]
+            live = await writer.find(owner, key)
+            workers[name] = Workers(live, [pod for pod in pods if is_pod_of(key, pod)], writer.refusal)
+        return workers
+
+    async def _apply(self, owner: Metadata, writer: DeploymentWriter, name: str, plan: Plan, seen: Observed) -> None:
+        step, workers = plan.pods[name], seen.of(name)
+        pods = {pod["metadata"]["name"]: pod for pod in workers.pods}
+        for pod in map(pods.__getitem__, step.delete):
+            await self._kube.delete(POD, Key.of(pod), pod["metadata"]["resourceVersion"])
+        connection = [{"name": name, "value": value} for name, value in self._connection(owner).items()]
+        live = workers.deployment
+        await writer.write(render(owner, plan.lineage.versions[name], connection, step.replicas, live), live)
+        if writer.refusal != workers.refusal:
+            self.wake(owner.key)
+        for pod in map(pods.__getitem__, step.mark):
+            self._pods.refresh(await self._kube.annotate(POD, Key.of(pod), pod["metadata"]["uid"], mark(time.time())))
+
+    def _connection(self, owner: Metadata) -> dict[str, str]:
+        return {
+            "PERDURE_ADDRESS": self.context.addresses.stream,
+            "PERDURE_NAMESPACE": owner.namespace,
+            "TEMPORAL_ADDRESS": self.context.addresses.grpc,
+            "TEMPORAL_NAMESPACE": owner.namespace,
+        }
+
+    async def _release_the_ended(self, namespace: str, fleet: FleetLoad) -> None:
+        for load in (load for version in fleet.versions.values() for load in version.holders if not load.is_polling):
+            key = Key(namespace, load.holder.pod)
+            if has_ended(load, self._pods.get(key) or await self._kube.find(POD, key)):  # The cache may lag.
+                request = ReleaseWorkerRequest(namespace, load.holder)
+                await self.context.service.call("ReleaseWorker", request, ReleaseWorkerResponse)
+
+    async def _delete_all_but(self, owner: Metadata, memory: _Memory, versions: Collection[str]) -> None:
+        for name in memory.writers.keys() - versions:
+            del memory.writers[name]
+        for deployment in list(_of(self._deployments, owner.key)):
+            if deployment["metadata"]["labels"].get(VERSION_LABEL) not in versions and owns(owner, deployment):
+                await self._kube.delete(DEPLOYMENT, Key.of(deployment), deployment["metadata"]["resourceVersion"])
 
     def _queues(self, resource: WorkflowDeployment) -> list[str]:
         namespace = resource.metadata.namespace
         declared = {name: self._task_queues.get(Key(namespace, name)) for name in resource.spec.task_queues}
         return list(dict.fromkeys(queue_name(body) if body else name for name, body in declared.items()))
 
-    def _loads_changed(self, namespace: str, queues: Collection[str]) -> None:
-        for key in map(Key.of, self.cache.within(namespace)):
-            if (memory := self._memories.get(key)) and any(queue in queues for queue in memory.queues):
-                self.wake(key)
+    def _fleets_changed(self, namespace: str, names: Collection[str]) -> None:
+        for name in names:
+            self.wake(Key(namespace, name))
 
     def _task_queue_changed(self, key: Key, old: Body | None, new: Body | None) -> None:
         if old is None or new is None or queue_name(old) != queue_name(new):
@@ -127,5 +173,5 @@ class DeploymentController(Controller[WorkflowDeployment]):
                 self.wake(Key(key.namespace, owner))
 
 
-def _revision(deployment: Body) -> tuple[str, int]:
-    return deployment["metadata"]["uid"], deployment["metadata"]["generation"]
+def _of(cache: Cache, owner: Key) -> Iterator[Body]:
+    return (body for body in cache.within(owner.namespace) if body["metadata"]["labels"].get(OWNER_LABEL) == owner.name)

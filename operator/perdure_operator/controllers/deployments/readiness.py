@@ -1,37 +1,38 @@
-"""The status of a WorkflowDeployment, from its Deployment and its pods. No I/O."""
+"""What keeps a version's pods from working, in words. No I/O."""
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from perdure_operator.controllers.kube.client import Body
 from perdure_operator.controllers.resources.base import Condition
-from perdure_operator.controllers.resources.workflow_deployment import WorkflowDeploymentStatus
+
+SILENCE_SECONDS = 30
 
 _STARTING = {"ContainerCreating", "PodInitializing"}
 _PULLING = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
 
 
-def worker_status(deployment: Body, pods: Iterable[Body]) -> WorkflowDeploymentStatus:
-    return WorkflowDeploymentStatus(
-        replicas=deployment["spec"]["replicas"],
-        ready_replicas=deployment.get("status", {}).get("readyReplicas", 0),
-        conditions=[_readiness(deployment, pods)],
-    )
+def trouble_of(deployment: Body | None, pods: Iterable[Body]) -> Condition | None:
+    status = deployment.get("status", {}) if deployment else {}
+    if deployment and status.get("observedGeneration") == deployment["metadata"]["generation"]:
+        for condition in status.get("conditions", ()):
+            if (condition["type"], condition["status"]) == ("ReplicaFailure", "True"):
+                return Condition.trouble("Ready", "PodsRefused", condition["message"])
+    return next((trouble for pod in pods for trouble in _troubles(pod)), None)
 
 
-def _readiness(deployment: Body, pods: Iterable[Body]) -> Condition:
-    wanted, status = deployment["spec"]["replicas"], deployment.get("status", {})
-    if wanted == 0:
-        return Condition.of("Ready", True, "ScaledToZero", "No pod is needed. One starts when a task is waiting.")
-    ready, updated = status.get("readyReplicas", 0), status.get("updatedReplicas", 0)
-    counts = f"Pods: {ready} ready and {updated} up to date, of {wanted} wanted."
-    is_current = status.get("observedGeneration") == deployment["metadata"]["generation"]
-    if is_current and ready >= wanted and updated == status["replicas"]:
-        return Condition.of("Ready", True, "PodsReady", counts)
-    for condition in status.get("conditions", ()) if is_current else ():
-        if (condition["type"], condition["status"]) == ("ReplicaFailure", "True"):
-            return Condition.trouble("Ready", "PodsRefused", condition["message"])
-    troubles = (trouble for pod in pods if "deletionTimestamp" not in pod["metadata"] for trouble in _troubles(pod))
-    return next(troubles, Condition.of("Ready", False, "WaitingForPods", counts))
+def silence_of(pods: Iterable[Body], unpolled: str, now_seconds: float) -> Condition | None:
+    """For a version on trial, whose pods have nothing else wrong with them."""
+    for pod in pods:
+        states = [container["state"] for container in pod.get("status", {}).get("containerStatuses", ())]
+        starts = [datetime.fromisoformat(state["running"]["startedAt"]) for state in states if "running" in state]
+        if starts and now_seconds - max(starts).timestamp() >= SILENCE_SECONDS:
+            message = (
+                f"Pod {pod['metadata']['name']} has not polled {unpolled} in {SILENCE_SECONDS} s. "
+                "A worker must take its connection's settings from the environment."
+            )
+            return Condition.trouble("Ready", "NeverPolled", message)
+    return None
 
 
 def _troubles(pod: Body) -> Iterator[Condition]:

@@ -1,11 +1,16 @@
-"""How many pods the work calls for. The number rises at once, and falls only after a delay and while all are idle."""
+"""How many pods each version's work calls for. The number rises at once, and falls only after a delay. No I/O."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import ceil
 from typing import NamedTuple
 
-from perdure.stream.extensions import QueueLoad
 from perdure_operator.controllers.resources.workflow_deployment import Scaling
+
+
+class Claim(NamedTuple):
+    tasks: int  # That run, or that nothing holds back.
+    floor: int  # How many pods it needs with no tasks.
+    replicas: int  # How many it has.
 
 
 class Demand(NamedTuple):
@@ -16,25 +21,34 @@ class Demand(NamedTuple):
 
 
 class ScalePlan(NamedTuple):
-    replicas: int
-    demand: Demand
+    replicas: dict[str, int]
+    demands: dict[str, Demand]
     recheck_seconds: float | None
 
 
 def plan_scale(
-    scaling: Scaling, loads: Sequence[QueueLoad], replicas: int, before: Demand | None, now_seconds: float
+    scaling: Scaling, claims: Mapping[str, Claim], before: Mapping[str, Demand], now_seconds: float
 ) -> ScalePlan:
-    """With no `before`, as after a restart, the pods that exist count as needed until now."""
-    tasks = sum(load.backlog - load.held + load.running for load in loads)
-    needed = min(ceil(tasks / scaling.tasks_per_replica), scaling.max_replicas)
-
-    before = before or Demand(replicas)
+    """Versions come oldest first. For one with no `before`, as after a restart, its pods count as needed until now."""
+    needs = _needs(scaling, claims)
+    spare = max(scaling.max_replicas - sum(needs.values()), 0)  # Only this may go to pods that are kept just in case.
     delay = scaling.scale_down_delay.total_seconds()
-    ended = {**before.peaks, before.replicas: now_seconds}
-    peaks = {peak: end for peak, end in ended.items() if peak > needed and now_seconds < end + delay}
-    highest = max(peaks, default=needed)
+    replicas, demands, rechecks = {}, {}, []
+    for name, needed in reversed(needs.items()):
+        earlier = before.get(name, Demand(claims[name].replicas))
+        ended = {**earlier.peaks, earlier.replicas: now_seconds}
+        peaks = {peak: end for peak, end in ended.items() if peak > needed and now_seconds < end + delay}
+        kept = min(max(peaks, default=needed) - needed, spare)
+        spare -= kept
+        replicas[name], demands[name] = needed + kept, Demand(needed, peaks)
+        if peaks:
+            rechecks.append(peaks[max(peaks)] + delay - now_seconds)
+    return ScalePlan(replicas, demands, min(rechecks, default=None))
 
-    wanted = max(scaling.min_replicas, min(highest, scaling.max_replicas))
-    if tasks:  # Kubernetes picks the pod to remove, and any of them may be the busy one.
-        wanted = max(wanted, replicas)
-    return ScalePlan(wanted, Demand(needed, peaks), peaks[highest] + delay - now_seconds if peaks else None)
+
+def _needs(scaling: Scaling, claims: Mapping[str, Claim]) -> dict[str, int]:
+    """Beyond the maximum, the versions share it in proportion, and none that has work goes without."""
+    most, per_pod = scaling.max_replicas, scaling.tasks_per_replica
+    needs = {name: min(max(ceil(claim.tasks / per_pod), claim.floor), most) for name, claim in claims.items()}
+    total = sum(needs.values())
+    return needs if total <= most else {name: max(need * most // total, min(need, 1)) for name, need in needs.items()}

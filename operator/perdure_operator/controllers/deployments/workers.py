@@ -1,20 +1,23 @@
-"""The Deployment that a WorkflowDeployment stands for. No I/O."""
+"""The Deployment of one version of a WorkflowDeployment. No I/O."""
 
 import json
 from collections.abc import Sequence
+from copy import deepcopy
 
-from perdure_operator.controllers.controller import Addresses
+from perdure_operator.controllers.deployments.versions import Version
 from perdure_operator.controllers.kube.client import Body, Key
 from perdure_operator.controllers.resources.base import GROUP, Metadata
 from perdure_operator.controllers.resources.workflow_deployment import WorkflowDeployment
 
 OWNER_LABEL = f"{GROUP}/workflow-deployment"
+VERSION_LABEL = f"{GROUP}/version"
 
-_RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+# An edit by hand is put back before its first pod is ready, and so costs none of ours.
+_GENTLE = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}}
 
 
-def deployment_key(owner: Key) -> Key:
-    return Key(owner.namespace, f"{owner.name}-workers")
+def deployment_key(owner: Key, version: str) -> Key:
+    return Key(owner.namespace, f"{owner.name}-{version}")
 
 
 def owns(owner: Metadata, deployment: Body) -> bool:
@@ -27,33 +30,24 @@ def owns(owner: Metadata, deployment: Body) -> bool:
     return bool(metadata.get("labels", {}).get(OWNER_LABEL) == owner.name)
 
 
-def environment(namespace: str, queues: Sequence[str], addresses: Addresses) -> dict[str, str]:
-    return {
-        "PERDURE_ADDRESS": addresses.stream,
-        "PERDURE_NAMESPACE": namespace,
-        "PERDURE_TASK_QUEUES": json.dumps(queues),
-        "TEMPORAL_ADDRESS": addresses.grpc,
-        "TEMPORAL_NAMESPACE": namespace,
-        "TEMPORAL_TASK_QUEUE": queues[0],
-    }
+def is_pod_of(deployment: Key, pod: Body) -> bool:
+    """Labels are not enough: anyone can copy those, as `kubectl debug` does."""
+    owners = pod["metadata"].get("ownerReferences", ())
+    return any(it["kind"] == "ReplicaSet" and it["name"].rpartition("-")[0] == deployment.name for it in owners)
 
 
-def render(resource: WorkflowDeployment, variables: dict[str, str], replicas: int, live: Body | None) -> Body:
-    """The whole Deployment. Of the live one it keeps the metadata, and the mark of `kubectl rollout restart`."""
-    owner, kind = resource.metadata, WorkflowDeployment.kind()
-    selector = {OWNER_LABEL: owner.name}
-
-    template = resource.spec.template.as_json()
+def render(owner: Metadata, version: Version, connection: Sequence[Body], replicas: int, live: Body | None) -> Body:
+    """The whole Deployment. `connection` is the variables with which to reach the service."""
+    selector = {OWNER_LABEL: owner.name, VERSION_LABEL: version.name}
+    template = deepcopy(version.template)
     template["metadata"]["labels"] |= selector
-    if live and (restarted := live["spec"]["template"]["metadata"].get("annotations", {}).get(_RESTARTED_AT)):
-        template["metadata"]["annotations"][_RESTARTED_AT] = restarted
     for container in template["spec"]["containers"]:
+        ours = [*connection, *_variables(owner, version, container["name"])]
         taken = {variable["name"] for variable in container["env"]}
-        # Ours go first, so that the author's can refer to them. Doubling a dollar sign stops its expansion.
-        ours = [{"name": name, "value": value.replace("$", "$$")} for name, value in variables.items()]
-        container["env"][:0] = [variable for variable in ours if variable["name"] not in taken]
+        container["env"][:0] = [variable for variable in ours if variable["name"] not in taken]  # Theirs may use ours.
 
-    metadata: Body = live["metadata"] if live else deployment_key(owner.key)._asdict()
+    kind = WorkflowDeployment.kind()
+    metadata: Body = live["metadata"] if live else deployment_key(owner.key, version.name)._asdict()
     reference = {"apiVersion": kind.api_version, "kind": kind.name, "name": owner.name, "uid": owner.uid}
     other_owners = [other for other in metadata.get("ownerReferences", ()) if not other.get("controller")]
     return {
@@ -62,5 +56,23 @@ def render(resource: WorkflowDeployment, variables: dict[str, str], replicas: in
             "labels": {**metadata.get("labels", {}), **selector, "app.kubernetes.io/managed-by": "perdure"},
             "ownerReferences": [*other_owners, {**reference, "controller": True}],
         },
-        "spec": {"replicas": replicas, "selector": {"matchLabels": selector}, "template": template},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": selector},
+            "strategy": _GENTLE,
+            "revisionHistoryLimit": 0,
+            "template": template,
+        },
     }
+
+
+def _variables(owner: Metadata, version: Version, container: str) -> list[Body]:
+    queues = {"PERDURE_TASK_QUEUES": json.dumps(version.queues), "TEMPORAL_TASK_QUEUE": version.queues[0]}
+    place = f"{owner.name}/{version.name}/$(PERDURE_POD)/{container}"
+    return [
+        # Doubling a dollar sign stops its expansion.
+        *({"name": name, "value": value.replace("$", "$$")} for name, value in queues.items()),
+        {"name": "PERDURE_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+        {"name": "PERDURE_WORKER", "value": place},
+        {"name": "TEMPORAL_GRPC_META_PERDURE_WORKER", "value": place},
+    ]

@@ -24,7 +24,7 @@ from perdure_operator.controllers.resources.workflow_execution import WorkflowEx
 
 class ExecutionController(Controller[WorkflowExecution]):
     model = WorkflowExecution
-    headline = "Progressing"
+    announced = ("Progressing",)
     pace_seconds = 0.25
 
     def __init__(self, context: Context) -> None:

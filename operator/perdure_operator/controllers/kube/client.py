@@ -130,7 +130,10 @@ class Kube:
         return await (self.replace if "resourceVersion" in body["metadata"] else self.create)(kind, body)
 
     async def annotate(self, kind: Kind, key: Key, uid: str, annotations: Mapping[str, str]) -> Body:
-        patch = {"metadata": {"uid": uid, "annotations": annotations}}  # The uid cannot change, so it is a check.
+        return await self.patch(kind, key, uid, {"metadata": {"annotations": annotations}})
+
+    async def patch(self, kind: Kind, key: Key, uid: str, changes: Body) -> Body:
+        patch = changes | {"metadata": changes.get("metadata", {}) | {"uid": uid}}  # The uid serves as a check.
         headers = {"Content-Type": "application/merge-patch+json"}
         return await self._request("PATCH", kind.path(*key), patch, headers=headers)
 

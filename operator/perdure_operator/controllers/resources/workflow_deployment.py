@@ -1,5 +1,7 @@
 """WorkflowDeployment."""
 
+from typing import Literal
+
 from pydantic import ConfigDict, Field
 
 from perdure_operator.controllers.resources.base import (
@@ -69,22 +71,57 @@ class Scaling(Model):
     )
 
     min_replicas: Count = 0
-    """How many pods run when there is no work."""
+    """How many pods of the current version run when there is no work."""
     max_replicas: PositiveCount = 10
-    """The most pods that work can bring up."""
+    """The most pods that work can bring up, in all versions together. A version with work always gets one."""
     tasks_per_replica: PositiveCount = 20
     """How many tasks, waiting or running, call for one pod."""
     scale_down_delay: Duration = Field(default="60s")  # type: ignore[assignment]
     """How long a pod stays after it was last needed."""
 
 
+class Step(Model):
+    percent: int = Field(ge=1, le=100)
+    """The share of new runs that the new version gets."""
+    pause: Duration | None = None
+    """How long the step lasts. Without it, the rollout waits here until the steps are edited."""
+
+
+class RolloutPolicy(Model):
+    existing_runs: Literal["Pin", "Upgrade"] = "Pin"
+    """`Pin` keeps a run on the version that began it. `Upgrade` moves it on, so new code must replay old history."""
+    steps: list[Step] = Field(default_factory=list, max_length=20)
+    """The ramp by which a new version takes over. Without steps, it does so once one of its pods has polled."""
+
+
 class WorkflowDeploymentSpec(Model):
     task_queues: list[Name] = Field(min_length=1, max_length=100)
     """The queues that the pods serve, each by the name of a TaskQueue or else by its own name."""
     template: PodTemplate
-    """The worker pod. The operator adds variables with the service's address, the namespace and the queues."""
+    """The worker pod. Each edit is a new version. The operator adds the variables that a worker needs."""
     scaling: Scaling = Field(default_factory=Scaling, json_schema_extra={"default": {}})
     """How the number of pods follows the work."""
+    rollout: RolloutPolicy = Field(default_factory=RolloutPolicy, json_schema_extra={"default": {}})
+    """How a new version takes over from the old."""
+
+
+class VersionStatus(Model):
+    version: str
+    """A hash of the pod template and the queues."""
+    state: Literal["Trial", "Ramping", "Halted", "Current", "Retiring"]
+    """A version on trial or halted gets no new runs. A retiring one is removed after its last run."""
+    percent: int | None = None
+    """The share of new runs that it gets while it is ramping."""
+    image: str
+    """The image of its first container."""
+    replicas: int
+    """How many of its pods are wanted now."""
+    ready_replicas: int
+    """How many of its pods are ready."""
+    runs: int
+    """How many open runs are pinned to it."""
+    declares: str | None = None
+    """The Worker Deployment Version that its workers declare. Temporal's rules then say what work they get."""
 
 
 class WorkflowDeploymentStatus(Status):
@@ -92,6 +129,10 @@ class WorkflowDeploymentStatus(Status):
     """How many pods are wanted now."""
     ready_replicas: int | None = None
     """How many pods are ready."""
+    current_version: str | None = None
+    """The version that new runs go to, but for the share of a ramp."""
+    versions: list[VersionStatus] = Field(default_factory=list)
+    """Every version that has or may get work, oldest first."""
 
 
 class WorkflowDeployment(Resource):
@@ -107,6 +148,8 @@ class WorkflowDeployment(Resource):
         Column("Wanted", "integer", ".status.replicas"),
         Column("Available", "integer", ".status.readyReplicas"),
         *READY_COLUMNS,
+        Column("Version", "string", ".status.currentVersion"),
+        Column("Rollout", "string", '.status.conditions[?(@.type=="RolledOut")].reason'),
         Column("Image", "string", ".spec.template.spec.containers[0].image", wide=True),
     )
 

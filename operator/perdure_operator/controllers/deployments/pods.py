@@ -1,0 +1,114 @@
+"""Which pods go, and when. No I/O.
+
+A pod goes in three steps. It is *drained*: the service gives it no more tasks, and that can be undone. Once the service
+confirms that it is drained and idle, it is *marked* as the cheapest to delete, for good. Then its Deployment shrinks.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from perdure.stream.extensions import HolderLoad
+from perdure_operator.controllers.kube.client import Body
+from perdure_operator.controllers.resources.base import GROUP
+from perdure_operator.engine.times import SECOND
+
+_MARKED_AT = f"{GROUP}/leaving-since"
+_SETTLING_SECONDS = 1.0  # For the ReplicaSet's controller to see the mark before it sees the smaller number.
+
+
+class Pod(NamedTuple):
+    name: str
+    is_ready: bool = True
+    marked_at: float | None = None
+
+    @classmethod
+    def of(cls, body: Body) -> "Pod":
+        conditions = body.get("status", {}).get("conditions", ())
+        is_ready = any((condition["type"], condition["status"]) == ("Ready", "True") for condition in conditions)
+        mark = body["metadata"].get("annotations", {}).get(_MARKED_AT, "")
+        return cls(body["metadata"]["name"], is_ready, int(mark) / 1000 if mark.isdecimal() else None)
+
+
+class PodPlan(NamedTuple):
+    replicas: int
+    drain: Sequence[str] = ()
+    mark: Sequence[str] = ()
+    delete: Sequence[str] = ()  # Before the Deployment is changed.
+    recheck_seconds: float | None = None
+
+
+def mark(now_seconds: float) -> dict[str, str]:
+    return {_MARKED_AT: str(int(now_seconds * 1000)), "controller.kubernetes.io/pod-deletion-cost": str(-(2**31))}
+
+
+def is_leaving(pod: Body) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def is_over(pod: Body) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def plan_pods(
+    wanted: int,
+    replicas: int,
+    pods: Sequence[Pod],
+    holders: Sequence[HolderLoad],
+    drained: Collection[str],
+    now_seconds: float,
+) -> PodPlan:
+    """`pods` are one version's that are not leaving yet. `holders` and `drained` are from one reply of the service."""
+    tasks: Counter[str] = Counter()
+    for load in holders:
+        tasks[load.holder.pod] += load.running
+
+    def is_done(pod: Pod) -> bool:
+        return pod.name in drained and not tasks[pod.name]
+
+    def worth(pod: Pod) -> tuple[bool, bool, bool, int]:
+        return tasks[pod.name] > 0, pod.is_ready, pod.name not in drained, tasks[pod.name]
+
+    marked = [pod for pod in pods if pod.marked_at is not None]
+    others = sorted((pod for pod in pods if pod.marked_at is None), key=worth)
+    surplus = others[: max(len(others) - wanted, 0)]
+    plan = PodPlan(
+        replicas=max(wanted, replicas),
+        drain=[pod.name for pod in marked + surplus],
+        mark=[pod.name for pod in surplus if is_done(pod)],
+    )
+    is_any_unseen = not tasks.keys() <= {*drained, *(pod.name for pod in pods)}
+    if is_any_unseen or not all(map(is_done, marked)):
+        return plan
+    fewer = max(wanted, min(replicas, len(others)))
+    wait = max((pod.marked_at or 0 for pod in marked), default=0) + _SETTLING_SECONDS - now_seconds
+    if fewer < replicas and wait > 0:
+        return plan._replace(recheck_seconds=wait)
+    # A ReplicaSet takes a pod that is not ready before any that is, however cheap. Once one is deleted, it takes the
+    # replacement, which has not started.
+    would_take_marked = fewer <= len(others) and all(pod.is_ready for pod in others)
+    return plan._replace(replicas=fewer, delete=[] if would_take_marked else [pod.name for pod in marked])
+
+
+def has_ended(load: HolderLoad, pod: Body | None) -> bool:
+    """Whether Kubernetes confirms that the container which took these tasks is no more."""
+    if load.is_polling:
+        return False
+    if pod is None or is_over(pod):
+        return True
+    statuses = pod.get("status", {}).get("containerStatuses", ())
+    status: Body = next((status for status in statuses if status["name"] == load.holder.container), {})
+    state = status.get("state", {})
+    if not (end := state.get("terminated") or status.get("lastState", {}).get("terminated")):
+        return False
+    if not end.get("finishedAt"):  # The kubelet has lost sight of it, and does not know.
+        return False
+    ended_by = _seconds(end["finishedAt"]) + 1  # The fraction has been cut off.
+    if "running" in state:  # Tasks since then are its successor's.
+        ended_by = min(ended_by, _seconds(state["running"]["startedAt"]))
+    return load.since_ns / SECOND < ended_by
+
+
+def _seconds(time: str) -> float:
+    return datetime.fromisoformat(time).timestamp()
