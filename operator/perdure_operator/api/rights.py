@@ -65,12 +65,12 @@ _ROWS = {
     """,
     _any_of(ADMINISTER, is_logged=True): """
         ResetWorkflowExecution DeleteWorkflowExecution UpdateWorkflowExecutionOptions StartBatchOperation
-        StopBatchOperation UpdateTaskQueueConfig SetQueueLimits DeleteWorkerDeployment DeleteWorkerDeploymentVersion
+        StopBatchOperation UpdateTaskQueueConfig DeleteWorkerDeployment DeleteWorkerDeploymentVersion
         SetWorkerDeploymentCurrentVersion SetWorkerDeploymentRampingVersion RegisterNamespace UpdateNamespace
         AddSearchAttributes RemoveSearchAttributes
     """,
-    # They decide which pods run.
-    _any_of(Right.OPERATE): "GetRollout SetRollout ReleaseWorker",
+    # They decide which pods run, or would be undone by a controller.
+    _any_of(Right.OPERATE): "GetRollout SetRollout ReleaseWorker SetQueueLimits",
 }
 
 RULES: dict[str, Rule] = {method: rule for rule, methods in _ROWS.items() for method in methods.split()}
