@@ -4,6 +4,8 @@ from pathlib import Path
 
 from e2e.cluster.installation import IMAGE
 
+SDKS = {"perdure": {}, "temporalio": {"command": ["python", "official.py"], "args": []}}  # Each one's container.
+
 
 def resource(kind, name, **spec):
     return {"apiVersion": "perdure.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
@@ -24,14 +26,15 @@ def schedule(name, **spec):
     return resource("WorkflowSchedule", name, **{"workflow": workflow} | spec)
 
 
-def deployment(name="work", *, container=(), **scaling):
+def deployment(name="work", *, container=(), rollout=(), **scaling):
     worker = {"name": "worker", "image": IMAGE, "args": ["worker", "workflows"], **dict(container)}
     pod = {
         "containers": [worker | {"volumeMounts": [{"name": "code", "mountPath": "/app"}]}],
         "volumes": [{"name": "code", "configMap": {"name": "code"}}],
         "terminationGracePeriodSeconds": 2,
     }
-    return resource("WorkflowDeployment", name, taskQueues=["work"], template={"spec": pod}, scaling=scaling)
+    spec = {"template": {"spec": pod}, "scaling": scaling, "rollout": dict(rollout)}
+    return resource("WorkflowDeployment", name, taskQueues=["work"], **spec)
 
 
 def code():

@@ -1,14 +1,33 @@
 import asyncio
-import json
 
-from e2e.cluster.kubectl import eventually, headline
-from e2e.cluster.manifests import code, deployment, execution, task_queue
+import pytest
+from temporalio.api.enums.v1 import PendingActivityState
 
-WORKERS = "deployment/work-workers"
+from e2e.cluster.kubectl import eventually
+from e2e.cluster.manifests import SDKS, code, deployment, execution, task_queue
+
+
+def workers(namespace, name="work"):
+    """The current version's Deployment."""
+    version = namespace.status(f"wfd/{name}", lambda status: "currentVersion" in status)["currentVersion"]
+    return f"deployment/{name}-{version}"
 
 
 def replicas(namespace):
-    return namespace.get(WORKERS).get("spec", {}).get("replicas")
+    return namespace.get(workers(namespace)).get("spec", {}).get("replicas")
+
+
+def pod_names(namespace):
+    return {pod["metadata"]["name"] for pod in namespace.all("pods") if "deletionTimestamp" not in pod["metadata"]}
+
+
+async def running_activity(handle):
+    """Waits until an attempt of the run's activity is on a worker."""
+    while True:
+        pending = (await handle.describe()).raw_description.pending_activities
+        if pending and pending[0].state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED:
+            return pending[0]
+        await asyncio.sleep(0.2)
 
 
 def wait_for_no_pods(namespace):
@@ -27,12 +46,12 @@ def test_a_burst_goes_straight_to_the_pods_that_it_needs(namespace):
     idler = deployment(container={"command": ["sleep", "3600"], "args": []}, tasksPerReplica=2, maxReplicas=5)
     namespace.apply(code(), task_queue(paused=True), idler, *(execution(f"run-{n}", "Gate") for n in range(7)))
     namespace.status("tq/work", backlog=7, reason="Paused")
-    assert namespace.get(WORKERS)["metadata"]["generation"] == 1
-    assert replicas(namespace) == 0
+    before = eventually(lambda: namespace.get(workers(namespace)))
+    assert before["spec"]["replicas"] == 1  # The trial.
 
     namespace.patch("tq/work", paused=False)
     namespace.status("wfd/work", replicas=4, readyReplicas=4)
-    assert namespace.get(WORKERS)["metadata"]["generation"] == 2
+    assert namespace.get(workers(namespace))["metadata"]["generation"] == before["metadata"]["generation"] + 1
 
 
 async def test_whatever_needs_a_worker_wakes_one(namespace, client):
@@ -57,14 +76,63 @@ def test_a_sleeping_run_keeps_no_pod_and_its_timer_wakes_one(namespace):
     namespace.status("wfe/nap", result='"rested"')
 
 
-def test_scaling_leaves_a_busy_pod_alone(namespace):
-    workers = deployment(scaleDownDelay="1s", tasksPerReplica=1, maxReplicas=2)
-    namespace.apply(code(), workers, execution("long", "Occupy", 12), execution("short", "Occupy", 3))
-    namespace.status("wfe/short", phase="Completed")
-    assert replicas(namespace) == 2
-    _pod, attempt = json.loads(namespace.status("wfe/long", phase="Completed")["result"])
-    assert attempt == 1
-    wait_for_no_pods(namespace)
+@pytest.mark.core
+@pytest.mark.parametrize("sdk", SDKS)
+async def test_scaling_removes_the_idle_pods_and_leaves_the_busy_one(namespace, client, sdk):
+    namespace.apply(code(), deployment(container=SDKS[sdk], scaleDownDelay="1s"))
+    long = await client.start_workflow("Occupy", 3600, id="long", task_queue="work")
+    await running_activity(long)
+    [busy] = pod_names(namespace)
+    # Left to itself, a ReplicaSet would now take the busy one first.
+    namespace.kubectl("annotate", f"pod/{busy}", "controller.kubernetes.io/pod-deletion-cost=-100")
+    namespace.patch("wfd/work", scaling={"minReplicas": 3})
+    namespace.status("wfd/work", readyReplicas=3)
+
+    namespace.patch("wfd/work", scaling={"minReplicas": 0})
+    assert eventually(lambda: pod_names(namespace), lambda names: len(names) == 1) == {busy}
+    assert await client.execute_workflow("Occupy", 0, id="short", task_queue="work") == [busy, 1]
+    assert (await running_activity(long)).attempt == 1
+    await long.terminate()
+    await asyncio.to_thread(wait_for_no_pods, namespace)
+
+
+@pytest.mark.parametrize("ending", ["deleted", "crashed"])
+async def test_what_an_ended_container_ran_is_retried_long_before_its_timeout(namespace, client, ending):
+    shell = ["sh", "-c", "perdure worker workflows & echo $! > /dev/shm/pid; wait $!"]
+    namespace.apply(code(), deployment(container={"command": shell, "args": []}))
+    handle = await client.start_workflow("Occupy", 3600, id="long", task_queue="work")
+    await running_activity(handle)
+    [pod] = pod_names(namespace)
+    await asyncio.sleep(1)  # A container's times have no fractions of a second.
+    if ending == "deleted":
+        namespace.kubectl("delete", f"pod/{pod}")
+    else:
+        namespace.kubectl(
+            "exec", pod, "--", "sh", "-c", "(sleep 0.2; kill -KILL $(cat /dev/shm/pid)) >/dev/null 2>&1 &"
+        )
+    while (activity := await running_activity(handle)).attempt == 1:
+        await asyncio.sleep(0.2)
+    assert activity.attempt == 2
+    assert activity.last_failure.message == f"Container worker of pod {pod} ended while it ran this activity."
+
+
+async def test_an_official_sdks_activity_outlives_its_pod_and_calls_for_no_other(namespace, client):
+    namespace.apply(code(), deployment(container=SDKS["temporalio"], scaleDownDelay="1s"))
+    handle = await client.start_workflow("Occupy", 3600, id="long", task_queue="work")
+    await running_activity(handle)
+    namespace.kubectl("delete", "pod", *pod_names(namespace))
+    await asyncio.to_thread(wait_for_no_pods, namespace)
+    assert (await running_activity(handle)).attempt == 1
+
+
+async def test_an_activity_that_was_handed_off_keeps_no_pod(namespace, client):
+    namespace.apply(code(), deployment(scaleDownDelay="1s"))
+    handle = await client.start_workflow("Delegate", id="delegate", task_queue="work")
+    await running_activity(handle)
+    await asyncio.to_thread(wait_for_no_pods, namespace)
+    assert (await running_activity(handle)).attempt == 1
+    await client.get_async_activity_handle(workflow_id="delegate", run_id=None, activity_id="errand").complete("done")
+    assert await handle.result() == "done"
 
 
 def test_a_queues_limit_holds_work_back_without_calling_for_pods(namespace):
@@ -82,34 +150,36 @@ def test_a_queues_limit_holds_work_back_without_calling_for_pods(namespace):
 
 def test_what_is_edited_by_hand_is_put_back(namespace):
     def shape():
-        spec = namespace.get(WORKERS).get("spec")
+        spec = namespace.get(name).get("spec")
         return spec and (spec["replicas"], spec["template"])
 
     security = {"runAsUser": 1234, "capabilities": {"add": ["NET_BIND_SERVICE"]}}
-    namespace.apply(code(), deployment(container={"securityContext": security}))
+    namespace.apply(code(), deployment(container={"securityContext": security}, scaleDownDelay="0s"))
+    wait_for_no_pods(namespace)
+    name = workers(namespace)
     original = eventually(shape)
     pod = original[1]["spec"]
     assert (pod["securityContext"], pod["containers"][0]["securityContext"]) == ({}, security)
 
-    for edit in (["set", "env", WORKERS, "EXTRA=1"], ["scale", WORKERS, "--replicas=1"], ["delete", WORKERS]):
+    for edit in (["set", "env", name, "EXTRA=1"], ["scale", name, "--replicas=1"], ["delete", name]):
         namespace.kubectl(*edit)
         eventually(shape, lambda seen: seen == original, seconds=20)
 
-    [owner] = namespace.get(WORKERS)["metadata"]["ownerReferences"]
+    [owner] = namespace.get(name)["metadata"]["ownerReferences"]
     assert owner["uid"] == namespace.get("wfd/work")["metadata"]["uid"]
 
 
 def test_each_failing_object_says_why_and_delays_no_other(namespace):
-    namespace.kubectl("create", "deployment", "taken-workers", "--image=theirs", "--replicas=0")
-    theirs = namespace.get("deployment/taken-workers")["spec"]
+    namespace.apply(code(), deployment())
+    taken = workers(namespace).replace("/work-", "/taken-")
+    namespace.kubectl("create", *taken.split("/"), "--image=theirs", "--replicas=0")
+    theirs = namespace.get(taken)["spec"]
     namespace.apply(
-        code(),
         deployment("taken"),
         deployment("misspelt", container={"comand": ["true"]}),
         deployment("unpulled", container={"image": "absent:1", "imagePullPolicy": "Never"}),
         deployment("crashing", container={"command": ["false"]}),
         deployment("huge", container={"resources": {"requests": {"cpu": "10000"}}}),
-        deployment(),
         execution("busy", "Occupy", 3600),
     )
     namespace.waiting_on("wfe/busy", "running on")
@@ -117,12 +187,4 @@ def test_each_failing_object_says_why_and_delays_no_other(namespace):
     for name, reason in reasons.items():
         namespace.status(f"wfd/{name}", reason=reason)
     assert "comand" in namespace.status("wfd/misspelt", reason="KubernetesRefused")["conditions"][0]["message"]
-    assert namespace.get("deployment/taken-workers")["spec"] == theirs
-
-
-def test_a_bad_edit_leaves_the_last_good_template_serving(namespace):
-    namespace.apply(code(), deployment())
-    namespace.status("wfd/work", reason="ScaledToZero")
-    namespace.apply(deployment(container={"comand": ["true"]}), execution("echo", "Echo", 1))
-    namespace.status("wfe/echo", phase="Completed")
-    assert headline(namespace.status("wfd/work")) == "KubernetesRefused"
+    assert namespace.get(taken)["spec"] == theirs

@@ -1,6 +1,7 @@
 """What the tests' worker pods serve."""
 
 import asyncio
+import os
 import socket
 from datetime import timedelta
 from typing import Any
@@ -10,6 +11,7 @@ from perdure.common import RetryPolicy
 from perdure.exceptions import ApplicationError
 
 AN_HOUR = timedelta(hours=1)
+IS_BROKEN = os.environ.get("EDITION") == "broken"
 
 
 @activity.defn
@@ -96,3 +98,42 @@ class Gate:
     @workflow.update
     def knock(self) -> str:
         return "who is there?"
+
+
+@activity.defn
+async def edition() -> str:
+    return os.environ["EDITION"]
+
+
+@activity.defn
+async def delegate() -> None:
+    activity.raise_complete_async()
+
+
+@workflow.defn
+class Edition:
+    """Tells which code ran it before and after it waited."""
+
+    is_open = False
+
+    @workflow.run
+    async def run(self, earlier: list[str] | None = None) -> list[str]:
+        if workflow.info().workflow_id.startswith("fragile") and IS_BROKEN:
+            raise KeyError("sku")
+        seen = [*(earlier or ()), await workflow.execute_activity(edition, start_to_close_timeout=AN_HOUR)]
+        await workflow.wait_condition(lambda: self.is_open or bool(earlier))
+        seen.append(await workflow.execute_activity(edition, start_to_close_timeout=AN_HOUR))
+        if workflow.info().workflow_id == "continuing" and not earlier:
+            workflow.continue_as_new(seen)
+        return seen
+
+    @workflow.signal
+    def open(self) -> None:
+        self.is_open = True
+
+
+@workflow.defn
+class Delegate:
+    @workflow.run
+    async def run(self) -> str:
+        return await workflow.execute_activity("delegate", start_to_close_timeout=AN_HOUR, activity_id="errand")
