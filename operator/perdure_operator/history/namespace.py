@@ -25,6 +25,7 @@ from perdure_operator.history.meters import Meters
 from perdure_operator.history.queries import Queries
 from perdure_operator.history.queues.board import Board
 from perdure_operator.history.queues.dispatch import dispatch
+from perdure_operator.history.queues.trends import Trends
 from perdure_operator.history.queues.watches import Watches
 from perdure_operator.history.settings import Ledger, Settings
 from perdure_operator.history.waking import Waker
@@ -73,6 +74,7 @@ class Namespace:
         self.runs = Cache(store, host.limits, host.set_aside)
         self.board = Board(self.context, self.documents, self._next_number)
         self.watches = Watches(self)
+        self.trends = Trends(self)
         self.queries = Queries(self)
         self.couriers = Couriers(self)
         self.waker = Waker(self)

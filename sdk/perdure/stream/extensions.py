@@ -157,3 +157,29 @@ class WatchQueuesResponse(Extension):
     queues: dict[str, QueueLoad]
     is_whole: bool = False  # True in the first reply.
     fleets: dict[str, FleetLoad] = {}  # By the WorkflowDeployment's name. One that is gone has no versions.
+
+
+class BacklogSample(Struct, frozen=True, array_like=True, gc=False):
+    at_ns: int
+    backlog: int
+    age_ns: int  # Of the task that had waited longest.
+
+
+class Stranded(Struct, frozen=True):
+    """What waits in a queue that no worker serves."""
+
+    backlog: int
+    run_ids: frozenset[str]  # Of the oldest tasks.
+
+
+class DescribeBacklogsRequest(Extension):
+    namespace: str
+    sampled_queues: tuple[str, ...] = ()
+
+
+class DescribeBacklogsResponse(Extension):
+    unserved: dict[str, Stranded]
+    is_whole: bool  # Whether `unserved` names every such run.
+    samples: dict[str, list[BacklogSample]]  # One for each interval in which the queue had a backlog.
+    since_ns: int
+    interval_ns: int

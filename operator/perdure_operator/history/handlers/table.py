@@ -3,6 +3,7 @@
 from perdure_operator.history.calls import Handler
 from perdure_operator.history.handlers import (
     activities,
+    backlogs,
     batches,
     deployments,
     fleets,
@@ -63,6 +64,7 @@ HANDLERS: dict[str, Handler] = {
     "UpdateTaskQueueConfig": queues.update_config,
     "SetQueueLimits": queues.set_limits,
     "WatchQueues": queues.watch,
+    "DescribeBacklogs": backlogs.describe,
     "GetRollout": fleets.get_rollout,
     "SetRollout": fleets.set_rollout,
     "ReleaseWorker": fleets.release_worker,
