@@ -80,7 +80,7 @@ class Service:
         self._placement = placement
         self._forwarder = Forwarder(security, placement.doubt if placement else lambda: None)
         self._store = store
-        self._clock = clock
+        self.clock = clock
         self._provisioned = provisioned
         self._lobbies: dict[str, list[tuple[str, Call]]] = {}  # For a namespace that is moving, or may not exist.
         self._tasks: set[asyncio.Task[None]] = set()
@@ -189,7 +189,7 @@ class Service:
 
     def open(self, name: str) -> Partition:
         if name not in self.partitions:
-            self.partitions[name] = Partition(name, self._store, self.limits, self._clock)
+            self.partitions[name] = Partition(name, self._store, self.limits, self.clock)
             self.routes.pop(name, None)
         return self.partitions[name]
 
