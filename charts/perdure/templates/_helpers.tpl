@@ -8,13 +8,17 @@ app.kubernetes.io/name: perdure
 app.kubernetes.io/component: operator
 {{- end }}
 
+{{- define "perdure.labels" -}}
+{{ include "perdure.selector" . }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
 {{- define "perdure.metadata" -}}
 name: perdure
 labels:
-  {{- include "perdure.selector" . | nindent 2 }}
-  app.kubernetes.io/instance: {{ .Release.Name | quote }}
-  app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-  app.kubernetes.io/managed-by: {{ .Release.Service }}
+  {{- include "perdure.labels" . | nindent 2 }}
 {{- end }}
 
 {{- define "perdure.host" -}}

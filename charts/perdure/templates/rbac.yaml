@@ -25,25 +25,40 @@ rules:
     verbs: [create, patch, delete]
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [get, list, watch, create, update]
-  # A WorkflowDeployment's status says why its pods do not start.
+    verbs: [get, list, watch, create, update, patch, delete]
+  # A status says why pods do not start, and an annotation tells a ReplicaSet which of them is idle.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [get, list, watch, patch, delete]
+  # Who is calling, and what they may do.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # A worker's credential is good while its WorkflowDeployment has the annotation that it was made from.
+  - apiGroups: [perdure.dev]
+    resources: [workflowdeployments]
+    verbs: [get, patch]
+  # For that credential. The reply to any other verb would show a Secret's content.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
   # Whether a namespace exists, and whether an object was deleted along with its namespace or its definition.
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get, list]
-  # The id that ties each namespace to its history. Kubernetes cannot limit `create` to a name.
+    verbs: [get, list, watch]
+  # The CA, and the id that ties each namespace to its history. Kubernetes cannot limit `create` to a name.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [perdure-history]
+    resourceNames: [perdure-ca, perdure-history]
     verbs: [get, list, update]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -60,16 +75,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, create, update, delete]
-  {{- if not .Values.store.postgresql.urlSecret.name }}
-  # The history's key. The operator makes it, so that it outlasts the release.
+  # Its keys. The operator makes them, so that they outlast the release.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create]
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [perdure-history-key]
+    resourceNames: [perdure-history-key, perdure-credential-key, {{ .Values.tls.secretName | default "perdure-ca" | quote }}]
     verbs: [get]
-  {{- end }}
   # Which replicas live, which of them serves each namespace, and which runs the controllers.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
