@@ -277,7 +277,7 @@ async def test_a_filling_store_refuses_starts_then_events_and_recovers_by_deleti
 
     owner = await store.open("shop")
     kept = await intact_orders(owner, size)
-    assert (before_the_reserve, len(kept)) == (27, 42)
+    assert (before_the_reserve, len(kept)) == (27, 31)
     await Migration(store, backup := await connect("sqlite:///:memory:"), "shop", copy=True).run()
     assert await intact_orders(await backup.open("shop"), size) == kept
 

@@ -56,13 +56,44 @@ def test_the_largest_namespace_is_the_first_to_refuse_starts(weights, refusing):
     ],
 )
 def test_what_a_filling_store_still_takes(weight, admitted):
-    ledger = ledger_of(shop=weight)
+    ledger = ledger_of(shop=50, bank=weight - 50)
     for batch in (EVENTS, HEARTBEAT, DELETION, SCHEDULE_DELETION):
         if batch in admitted:
             ledger.admit("shop", batch)
         else:
             with pytest.raises(StoreError, match=f"full: history takes {weight}.0 MiB.*PostgreSQL"):
                 ledger.admit("shop", batch)
+
+
+@pytest.mark.parametrize("batch", [EVENTS, HEARTBEAT], ids=["events", "heartbeats"])
+def test_one_namespace_is_full_while_the_others_can_still_start_runs(batch):
+    ledger = ledger_of(shop=0, bank=1)
+    with pytest.raises(StoreError, match="This namespace's part of the ConfigMap store is full"):
+        for weight in range(100):
+            ledger.weigh("shop", weight * MIB)
+            ledger.admit("shop", batch)
+    assert weight >= 74
+    assert ledger.refuses_starts("bank") is None
+    ledger.admit("bank", EVENTS)
+    ledger.admit("shop", DELETION)
+
+
+def test_a_deletion_carries_nothing_large_into_a_full_store():
+    ledger = ledger_of(shop=100)
+    ledger.admit("shop", Batch(chunks=[(1, 1, bytes(MIB)), (2, 1, b"a child has gone")], dropped_runs=[1]))
+    with pytest.raises(StoreError, match="is full"):
+        ledger.admit("shop", Batch(chunks=[(2, 1, bytes(MIB))], dropped_runs=[1]))
+
+
+def test_a_quiet_namespace_does_not_wait_for_a_busy_ones_writes():
+    now, busy_until, written = 0, 0, 0
+    ledger = Ledger(Budget(100 * MIB, 3000), "us", clock=lambda: now)
+    for now in range(600):
+        if now >= busy_until:
+            busy_until, written = now + ledger.charge_commit("busy", 50_000), written + 50_000
+        assert ledger.charge_commit("quiet", 500) == 0
+        written += 500
+    assert 2000 * 600 <= written <= 2000 * 630 + 2 * 50_000
 
 
 def test_a_census_counts_other_replicas_but_never_sets_our_own_count_back():

@@ -19,6 +19,10 @@ _COMMITS_SHARE = 2 / 3  # Of the write rate. Compaction has the rest, so that ne
 _STARTS_SHARE = 0.8  # Of the budget. The rest is the reserve for runs in flight.
 _OWN_WEIGHT = 0.25  # A namespace's own bytes count this much extra, so that the largest leaves room for the others.
 _CEILING_SHARE = 1.25
+# One namespace is full, and has its ceiling, below the share at which the others would have to stop starting runs.
+_OWN_SHARE = 0.74
+_OWN_CEILING_SHARE = 0.77
+_BYTES_PER_DELETION = 16 << 10  # A deleted run may have relatives to tell.
 _WAY_OUT = "Delete closed runs or shorten their retention; for this much history, move to the PostgreSQL store."
 
 
@@ -54,6 +58,9 @@ class Allowance:
         self._paid_at = start + size * self.sharers / self._bytes_per_second
         return max(0.0, start - now)
 
+    def owe_no_more_than(self, other: "Allowance") -> None:
+        self._paid_at = min(self._paid_at, other._paid_at)
+
     async def spend(self, size: int) -> None:
         if seconds := self.charge(size):
             await asyncio.sleep(seconds)
@@ -62,11 +69,14 @@ class Allowance:
 class Ledger:
     """One replica's view of the budget: exact for its own namespaces, and as of the last census for the others."""
 
-    def __init__(self, budget: Budget, writer: str) -> None:
+    def __init__(self, budget: Budget, writer: str, clock: Callable[[], float] = time.monotonic) -> None:
         self.budget = budget
         self.writer = writer
-        self.commits = Allowance(budget.write_bytes_per_second * _COMMITS_SHARE)
-        self.compaction = Allowance(budget.write_bytes_per_second * (1 - _COMMITS_SHARE))
+        self._clock = clock
+        self._commit_bytes_per_second = budget.write_bytes_per_second * _COMMITS_SHARE
+        self._shares: dict[str, Allowance] = {}
+        self.commits = Allowance(self._commit_bytes_per_second, clock)
+        self.compaction = Allowance(budget.write_bytes_per_second * (1 - _COMMITS_SHARE), clock)
         self.used_bytes = 0
         self.weights: dict[str, int] = {}
         self._census: set[Report] | None = None
@@ -85,6 +95,7 @@ class Ledger:
         own_weights = {namespace: self.weights[namespace] for namespace in owned}
         self.weights = {report.namespace: report.weight for report in census} | own_weights
         self.used_bytes = sum(self.weights.values())
+        self._shares = {namespace: share for namespace, share in self._shares.items() if namespace in own_weights}
         if self._census is not None:  # The rate is shared among the replicas that have written since the last one.
             writers = {report.writer for report in census - self._census} | {self.writer}
             self.commits.sharers = self.compaction.sharers = len(writers)
@@ -98,10 +109,20 @@ class Ledger:
 
     def admit(self, namespace: str, batch: Batch) -> None:
         """A full store takes no more events. It takes other changes for a while longer, and deletions always."""
-        if self.used_bytes < self.budget.bytes or batch.dropped_runs:
+        share, own_share = self.used_bytes / self.budget.bytes, self.weights.get(namespace, 0) / self.budget.bytes
+        if (share < 1 and own_share < _OWN_SHARE) or _is_deletion(batch):
             return
-        if batch.chunks or (self.used_bytes >= self.budget.bytes * _CEILING_SHARE and not batch.dropped_documents):
-            raise StoreFull(f"The ConfigMap store is full: {self._use(namespace)}. {_WAY_OUT}")
+        if batch.chunks or share >= _CEILING_SHARE or own_share >= _OWN_CEILING_SHARE:
+            whose = "The ConfigMap store" if share >= 1 else "This namespace's part of the ConfigMap store"
+            raise StoreFull(f"{whose} is full: {self._use(namespace)}. {_WAY_OUT}")
+
+    def charge_commit(self, namespace: str, size: int) -> float:
+        """How many seconds to wait. A namespace that keeps to its even share of the rate waits for no other's debt."""
+        own = self._shares.setdefault(namespace, Allowance(self._commit_bytes_per_second, self._clock))
+        own.sharers = self.commits.sharers * len(self._shares)
+        seconds = min(self.commits.charge(size), own.charge(size))
+        own.owe_no_more_than(self.commits)
+        return seconds
 
     def admit_whole(self, namespace: str, weight: int) -> None:
         """Makes sure that there is room for a namespace that arrives from another store."""
@@ -116,3 +137,12 @@ class Ledger:
             f"history takes {self.used_bytes / MIB:.1f} MiB of a budget of {self.budget.bytes / MIB:.1f} MiB, "
             f"{self.weights.get(namespace, 0) / MIB:.1f} MiB of it in namespace {namespace!r}"
         )
+
+
+def _is_deletion(batch: Batch) -> bool:
+    """Whatever else it adds must be little, or each deletion would carry anything past the limit."""
+    dropped = set(batch.dropped_runs)
+    added = sum(len(data) for run, _, data in (*batch.chunks, *batch.parts) if run not in dropped)
+    added += sum(len(body) for _, _, body in batch.documents)
+    deletions = len(dropped) + (0 if batch.chunks else len(batch.dropped_documents))
+    return deletions > 0 and added <= deletions * _BYTES_PER_DELETION

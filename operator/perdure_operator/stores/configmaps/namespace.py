@@ -54,7 +54,9 @@ class Writer:
             record = await asyncio.to_thread(log.record, mark.sequence, encoded)
         tail = self.tenure.head.tail + record  # Compaction changes neither the mark nor the tail.
         spills = len(tail) > log.TAIL_BYTES
-        await self._ledger.commits.spend(self.tenure.head_bytes + len(record) + spills * 2 * REVISION_BYTES)
+        written = self.tenure.head_bytes + len(record) + spills * 2 * REVISION_BYTES
+        if seconds := self._ledger.charge_commit(self._name, written):
+            await asyncio.sleep(seconds)
 
         async with self.tenure.turn() as head, self.database as connection:
             # The batch is tried locally first, because one that cannot be applied must never enter the log.
