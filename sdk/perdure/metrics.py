@@ -109,10 +109,10 @@ class Histogram(Family):
         super().__init__(name, help, labels, fixed=fixed)
         self._bounds = [float(bound) for bound in bounds]
 
-    def record(self, labels: Labels, value: float) -> None:
+    def record(self, labels: Labels, value: float, times: int = 1) -> None:
         series = self[labels]
-        series[bisect_left(self._bounds, value)] += 1
-        series[-1] += value
+        series[bisect_left(self._bounds, value)] += times
+        series[-1] += value * times
 
     def _blank(self) -> list[float]:
         return [0] * (len(self._bounds) + 2)

@@ -1,6 +1,8 @@
 """What a partition counts for Prometheus. The bounds are each namespace's own, so none can crowd out another."""
 
+import collections
 import logging
+from typing import Any
 
 from google.rpc import code_pb2
 from temporalio.api.enums.v1 import WorkflowExecutionStatus
@@ -21,7 +23,7 @@ _MISHAPS = {"failed": "A run has failed.", "timed_out": "A run has timed out."}
 
 class Meters:
     def __init__(self) -> None:
-        self.task_wait = Histogram(
+        self._task_wait = Histogram(
             "perdure_task_wait_seconds", "How long a task waited for a worker.", ["task_queue"], fixed=["kind"]
         )
         self._task_attempts = Histogram(
@@ -61,10 +63,8 @@ class Meters:
         """Outcomes count only now, because those of a batch that fails will happen again."""
         self._commit_seconds.record((), seconds)
         self._commit_calls.record((), calls)
-        record = self._task_attempts.record
-        for labels, nanoseconds in context.ended_attempts:
-            record(labels, nanoseconds / SECOND)
-        context.ended_attempts.clear()
+        _drain(context.ended_waits, self._task_wait)
+        _drain(context.ended_attempts, self._task_attempts)
         for row in batch.runs:
             if row.close_time == STILL_OPEN or row.transitions == 1:
                 self._runs_started.record((row.workflow_type,))
@@ -77,3 +77,11 @@ class Meters:
         if outcome in _MISHAPS:  # Without the failure, which may quote a payload.
             run = {"workflow_id": row.workflow_id, "run_id": row.run_id, "workflow_type": row.workflow_type}
             logger.info(_MISHAPS[outcome], extra=run)
+
+
+def _drain(timings: list[Any], histogram: Histogram) -> None:
+    """All calls of a cycle have one instant, so under load most timings are alike, and are recorded together."""
+    if timings:
+        for timing, times in collections.Counter(timings).items():
+            histogram.record(timing[:-1], timing[-1] / SECOND, times)
+        timings.clear()

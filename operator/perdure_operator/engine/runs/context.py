@@ -30,7 +30,8 @@ class Context:
 
         self.new_runs: list[Run] = []
         self.receipts: list[tuple[Run, str]] = []  # Requests that took effect, and must not do so again.
-        self.ended_attempts: list[tuple[tuple[str, str, str], int]] = []  # Queue, kind and outcome, and the time taken.
+        self.ended_attempts: list[tuple[str, str, str, int]] = []  # Queue, kind, outcome and the time taken.
+        self.ended_waits: list[tuple[str, str, int]] = []  # The same, with no outcome.
 
     def advance(self, now: int) -> None:
         """Time never runs backwards here, whatever the machine's clock does."""

@@ -226,7 +226,7 @@ def wake(run: Run, context: Context) -> None:
 
 
 def _note_end(run: Run, context: Context, task: WorkflowTask, outcome: str) -> None:
-    context.ended_attempts.append(((run.task_queue, "workflow", outcome), context.now - task.started_at))
+    context.ended_attempts.append((run.task_queue, "workflow", outcome, context.now - task.started_at))
 
 
 def _try_again(run: Run, context: Context, ending: HistoryEvent, problem: list[str]) -> WorkflowTask:

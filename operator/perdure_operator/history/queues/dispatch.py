@@ -9,7 +9,7 @@ from perdure_operator.engine.errors import Refused
 from perdure_operator.engine.routing import Kind
 from perdure_operator.engine.runs import activities, assignments, versions, workflow_tasks
 from perdure_operator.engine.runs.state import HEADER, Activity, Run
-from perdure_operator.engine.times import MINUTE, NEVER, SECOND
+from perdure_operator.engine.times import MINUTE, NEVER
 from perdure_operator.history import pages
 from perdure_operator.history.calls import Later, Miss
 from perdure_operator.history.queues.lanes import Lane, LaneKey
@@ -121,5 +121,5 @@ def _hand_over(namespace: "Namespace", queue: Queue, lane: Lane, poller: Poller)
         namespace.respond(poller.call, start_activity(namespace, run, activity, poller))
     now = namespace.context.now
     queue.note_dispatch(lane.key.kind, now)
-    labels = queue.name, "workflow" if task.part == HEADER else "activity"
-    namespace.host.meters.task_wait.record(labels, (now - task.queued_at) / SECOND)
+    kind = "workflow" if task.part == HEADER else "activity"
+    namespace.context.ended_waits.append((queue.name, kind, now - task.queued_at))
