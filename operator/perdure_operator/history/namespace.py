@@ -21,7 +21,6 @@ from perdure_operator.history.deployments import Deployments
 from perdure_operator.history.documents import Documents
 from perdure_operator.history.fleets import Fleets
 from perdure_operator.history.housekeeping import Housekeeping
-from perdure_operator.history.meters import Meters
 from perdure_operator.history.queries import Queries
 from perdure_operator.history.queues.board import Board
 from perdure_operator.history.queues.dispatch import dispatch
@@ -44,7 +43,6 @@ class Host(NamedTuple):
     submit: Callable[[Call], None]
     nudge: Callable[[], None]  # Asks for a cycle.
     set_aside: Collection[str]
-    meters: Meters
 
 
 class Namespace:

@@ -64,7 +64,7 @@ class Partition:
         self._work = asyncio.Event()
         self._is_waiting = False
         self._cycle_ended: asyncio.Event | None = None
-        self._host = Host(name, limits, self.submit, self._work.set, self._set_aside, self.meters)
+        self._host = Host(name, limits, self.submit, self._work.set, self._set_aside)
         self._alarm = Alarm(clock, self._work.set)
         self._task = asyncio.create_task(self._keep_serving(), name=f"partition {name}")
 
