@@ -58,7 +58,8 @@ def _reasons(
         yield "a fix to the workflow's code", story.task_failure if story else None
     if run.HasField("pending_workflow_task"):
         if run.pending_workflow_task.state != PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_STARTED:
-            yield f"the workflow's next step, {_queued(info.task_queue, queues)}", None
+            version = f" (the run's version is {name})" if (name := info.versioning_info.version) else ""
+            yield f"the workflow's next step, {_queued(info.task_queue, queues)}{version}", None
         elif not code_fails:
             yield "the workflow's next step, which a worker is running", None
     elif info.execution_time.ToDatetime(UTC) > now:

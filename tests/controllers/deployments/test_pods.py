@@ -40,6 +40,7 @@ CASES = {
         PodPlan(1, ["b"], [], ["b"]),
     ),
     "a busy pod that we cannot see yet stops it all": (0, 1, [], "a", "", PodPlan(1, [], [])),
+    "the extra pod of a restart is left to its Deployment": (1, 1, [A, B], "", "", PodPlan(1, [], [], [])),
     "pods that never came need no draining": (0, 3, [], "", "", PodPlan(0, [], [], [])),
 }
 

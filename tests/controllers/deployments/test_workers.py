@@ -54,9 +54,10 @@ def test_a_version_is_its_template_and_its_queues():
     assert len({version().name, version(["other"]).name, version(args=["-v"]).name}) == 3
 
 
-def test_others_metadata_survives():
+def test_a_rollout_restart_and_other_metadata_survive():
     live = render(workers().metadata, version(), [], 1, None)
     live["metadata"]["labels"]["team"] = "payments"
+    live["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"] = "noon"
     assert render(workers().metadata, version(), [], 1, live) == live
 
 

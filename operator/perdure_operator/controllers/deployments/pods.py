@@ -72,7 +72,8 @@ def plan_pods(
 
     marked = [pod for pod in pods if pod.marked_at is not None]
     others = sorted((pod for pod in pods if pod.marked_at is None), key=worth)
-    surplus = others[: max(len(others) - wanted, 0)]
+    kept = min(len(others), replicas)  # Any more are those of a `kubectl rollout restart`.
+    surplus = others[: max(kept - wanted, 0)]
     plan = PodPlan(
         replicas=max(wanted, replicas),
         drain=[pod.name for pod in marked + surplus],
@@ -81,14 +82,15 @@ def plan_pods(
     is_any_unseen = not tasks.keys() <= {*drained, *(pod.name for pod in pods)}
     if is_any_unseen or not all(map(is_done, marked)):
         return plan
-    fewer = max(wanted, min(replicas, len(others)))
+    fewer = max(wanted, kept)
     wait = max((pod.marked_at or 0 for pod in marked), default=0) + _SETTLING_SECONDS - now_seconds
     if fewer < replicas and wait > 0:
         return plan._replace(recheck_seconds=wait)
     # A ReplicaSet takes a pod that is not ready before any that is, however cheap. Once one is deleted, it takes the
     # replacement, which has not started.
-    would_take_marked = fewer <= len(others) and all(pod.is_ready for pod in others)
-    return plan._replace(replicas=fewer, delete=[] if would_take_marked else [pod.name for pod in marked])
+    would_take_another = fewer < replicas and not all(pod.is_ready for pod in others)
+    must_delete = would_take_another or fewer > len(others)
+    return plan._replace(replicas=fewer, delete=[pod.name for pod in marked if must_delete])
 
 
 def has_ended(load: HolderLoad, pod: Body | None) -> bool:

@@ -12,6 +12,7 @@ from perdure_operator.controllers.resources.workflow_deployment import WorkflowD
 OWNER_LABEL = f"{GROUP}/workflow-deployment"
 VERSION_LABEL = f"{GROUP}/version"
 
+_RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 # An edit by hand is put back before its first pod is ready, and so costs none of ours.
 _GENTLE = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}}
 
@@ -37,10 +38,12 @@ def is_pod_of(deployment: Key, pod: Body) -> bool:
 
 
 def render(owner: Metadata, version: Version, connection: Sequence[Body], replicas: int, live: Body | None) -> Body:
-    """The whole Deployment. `connection` is the variables with which to reach the service."""
+    """The whole Deployment. Of the live one it keeps the metadata, and the mark of `kubectl rollout restart`."""
     selector = {OWNER_LABEL: owner.name, VERSION_LABEL: version.name}
     template = deepcopy(version.template)
     template["metadata"]["labels"] |= selector
+    if live and (restarted := live["spec"]["template"]["metadata"].get("annotations", {}).get(_RESTARTED_AT)):
+        template["metadata"]["annotations"][_RESTARTED_AT] = restarted
     for container in template["spec"]["containers"]:
         ours = [*connection, *_variables(owner, version, container["name"])]
         taken = {variable["name"] for variable in container["env"]}
