@@ -27,6 +27,7 @@ def dev(store: str, host: str, grpc_port: int, http_port: int, limits: Limits) -
     from perdure_operator.api.permits import OneToken
     from perdure_operator.api.security import Security
     from perdure_operator.api.server import CannotListen, check_ports, serve
+    from perdure_operator.console.app import mount
     from perdure_operator.stores.contract import StoreError
     from perdure_operator.stores.urls import opened_store
 
@@ -42,12 +43,19 @@ def dev(store: str, host: str, grpc_port: int, http_port: int, limits: Limits) -
         async with (
             opened_store(store) as opened,
             serve(
-                opened, host=host, grpc_port=grpc_port, http_port=http_port, limits=limits, security=security
+                opened,
+                host=host,
+                grpc_port=grpc_port,
+                http_port=http_port,
+                limits=limits,
+                security=security,
+                mount=mount,
             ) as server,
         ):
             if trouble := server.service.partitions["default"].trouble:
                 raise click.ClickException(trouble)
             click.echo(f"Perdure is ready.\n  Perdure SDK:    {server.url}\n  Temporal SDKs:  {server.address}")
+            click.echo(f"  Console:        {server.url}/")
             if token:
                 click.echo("Callers need the token in PERDURE_API_KEY.")
             await stop.wait()
