@@ -3,11 +3,12 @@
 import os
 import re
 import subprocess
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 from e2e.cluster.kubectl import Namespace, eventually, run
 from perdure.client import Client
+from perdure.service import TLSConfig
 
 ROOT = Path(__file__).parents[2]
 IMAGE = os.environ.get("PERDURE_IMAGE", "perdure:dev")
@@ -63,13 +64,32 @@ class Installation(Namespace):
     def owner_of(self, namespace):
         return self.get(f"lease/namespace.{namespace.name}").get("spec", {}).get("holderIdentity")
 
+    def logs(self):
+        return self.kubectl("logs", _OPERATOR, "--tail=-1")
+
+    @property
+    def ca(self):
+        return self.get("configmap/perdure-ca")["data"]["ca.crt"].encode()
+
+    @contextmanager
+    def forwarded(self, target="service/perdure"):
+        """The stream's URL and the gRPC address, on this machine."""
+        command = ["kubectl", "--namespace", self.name, "port-forward", "--address=127.0.0.1", target, ":8233", ":7233"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as forwarder:
+            try:
+                http, grpc = (re.search(r"127\.0\.0\.1:\d+", forwarder.stdout.readline())[0] for _ in range(2))
+                yield f"https://{http}", grpc
+            finally:
+                forwarder.terminate()
+
     @asynccontextmanager
-    async def client(self, namespace):
-        command = ["kubectl", "--namespace", self.name, "port-forward", "service/perdure", ":8233"]
-        async with AsyncExitStack() as stack:
-            forwarder = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-            stack.callback(forwarder.terminate)
-            address = re.search(r"127\.0\.0\.1:\d+", forwarder.stdout.readline())[0]
-            client = await Client.connect(f"http://{address}", namespace=namespace.name)
-            stack.push_async_callback(client.close)
-            yield client
+    async def client(self, namespace, token=None):
+        """By default it is the cluster's administrator."""
+        tls = TLSConfig(server_root_ca_cert=self.ca, domain=f"perdure.{self.name}.svc")
+        with self.forwarded() as (url, _):
+            token = token or self.token("perdure-admin")
+            client = await Client.connect(url, namespace=namespace.name, api_key=token, tls=tls)
+            try:
+                yield client
+            finally:
+                await client.close()

@@ -53,6 +53,9 @@ class Namespace:
     def patch(self, name, **spec):
         self.kubectl("patch", name, "--type=merge", "--patch", json.dumps({"spec": spec}))
 
+    def token(self, service_account):
+        return self.kubectl("create", "token", service_account, "--audience=perdure").strip()
+
     def get(self, name):
         """`name` is KIND/NAME. An object that does not exist is empty."""
         return json.loads(self.kubectl("get", name, "--ignore-not-found", "--output=json") or "{}")

@@ -1,10 +1,14 @@
 """Callers in pods of their own, while the replicas come and go. `-s` shows the longest pause that each met."""
 
+from pathlib import Path
+
 import pytest
 
-from e2e.cluster.installation import IMAGE
 from e2e.cluster.kubectl import eventually
 from e2e.cluster.manifests import code, deployment, execution
+from e2e.cluster.recipes import application
+
+CALLER = Path(__file__).with_name("pods").joinpath("caller.py").read_text()
 
 # The operator is the shared process namespace's only `perdure`, and no longer process 1, which ignores these signals.
 SIGNAL = 'for p in /proc/[0-9]*; do if [ "$(cat $p/comm)" = perdure ]; then kill -"$0" "${p#/proc/}"; fi; done'
@@ -13,10 +17,10 @@ SIGNAL = 'for p in /proc/[0-9]*; do if [ "$(cat $p/comm)" = perdure ]; then kill
 class Caller:
     def __init__(self, namespace, name, host):
         self.namespace, self.name = namespace, name
-        pod = deployment()["spec"]["template"]["spec"] | {"restartPolicy": "Never", "terminationGracePeriodSeconds": 0}
-        command = ["python", "caller.py", f"http://{host}:8233", namespace.name]
-        pod["containers"][0].update(image=IMAGE, command=command, args=[])
-        namespace.apply(code(), {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod})
+        pod = application(namespace, name, "python", "-c", CALLER, f"https://{host}:8233")
+        # It may be given a replica's own address.
+        pod["spec"]["containers"][0]["env"].append({"name": "PERDURE_TLS_SERVER_NAME", "value": "perdure"})
+        namespace.apply(code(), pod)
         namespace.kubectl("wait", f"pod/{name}", "--for=condition=Ready", "--timeout=60s")
         self.wait_for_more()
 

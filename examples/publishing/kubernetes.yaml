@@ -14,6 +14,16 @@ spec:
           envFrom: [{secretRef: {name: publishing}}]
           env: [{name: TRANSCODER_URL, value: "http://transcoder:8082"}]
 ---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: callbacks}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: callbacks}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: perdure-edit}
+subjects: [{kind: ServiceAccount, name: callbacks}]
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: callbacks}
@@ -22,6 +32,7 @@ spec:
   template:
     metadata: {labels: {app: callbacks}}
     spec:
+      serviceAccountName: callbacks
       containers:
         - name: callbacks
           image: perdure-publishing:dev
@@ -29,9 +40,18 @@ spec:
           envFrom: [{secretRef: {name: publishing}}]
           env:
             - {name: HOST, value: 0.0.0.0}
-            - {name: PERDURE_ADDRESS, value: "http://perdure.perdure-system:8233"}
+            - {name: PERDURE_ADDRESS, value: "https://perdure.perdure-system.svc:8233"}
             - {name: PERDURE_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: PERDURE_CA_FILE, value: /var/run/perdure/ca.crt}
+            - {name: PERDURE_API_KEY_FILE, value: /var/run/perdure/token}
+          volumeMounts: [{name: perdure, mountPath: /var/run/perdure}]
           readinessProbe: {tcpSocket: {port: 8081}, periodSeconds: 2}
+      volumes:
+        - name: perdure
+          projected:
+            sources:
+              - configMap: {name: perdure-ca}
+              - serviceAccountToken: {audience: perdure, path: token}
 ---
 apiVersion: v1
 kind: Service

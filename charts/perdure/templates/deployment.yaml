@@ -31,6 +31,8 @@ spec:
             - operator
             - --namespace={{ .Release.Namespace }}
             - --service-host={{ include "perdure.host" . }}
+            - --cluster-domain={{ .Values.tls.clusterDomain }}
+            - --tls-secret={{ .Values.tls.secretName }}
             - --pod-ip=$(POD_IP)
             - {{ printf "--limits=%s" (toJson .Values.limits) | quote }}
           env:
@@ -54,16 +56,16 @@ spec:
             - {name: http, containerPort: 8233}
           # The ports open once the pod has loaded the store.
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: HTTPS}
             periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 600
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: HTTPS}
             periodSeconds: 2
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: HTTPS}
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{ toJson .Values.resources }}

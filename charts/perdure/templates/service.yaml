@@ -7,5 +7,5 @@ spec:
   selector:
     {{- include "perdure.selector" . | nindent 4 }}
   ports:
-    - {name: grpc, port: 7233, targetPort: grpc, appProtocol: grpc}
-    - {name: http, port: 8233, targetPort: http, appProtocol: http}
+    - {name: grpc, port: 7233, targetPort: grpc, appProtocol: tls}
+    - {name: http, port: 8233, targetPort: http, appProtocol: https}

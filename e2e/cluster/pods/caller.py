@@ -9,8 +9,8 @@ import time
 from perdure.client import Client
 
 
-async def main(address: str, namespace: str) -> None:
-    client = await Client.connect(address, namespace=namespace)
+async def main(address: str) -> None:
+    client = await Client.connect(address)
     for number in itertools.count():
         workflow_id, started_at = f"{socket.gethostname()}-{number}", time.monotonic()
         await client.start_workflow("Gate", id=workflow_id, task_queue="nobody")

@@ -36,7 +36,7 @@ class Gate:
         route: Callable[[str, Call], None],
         cancel: Callable[[Call], None],
     ) -> None:
-        self._permits = authority and Permits(authority, lambda: clock.now() / SECOND)
+        self._permits = Permits(authority, lambda: clock.now() / SECOND) if authority else None
         self._route = route
         self._cancel = cancel
         self._queues: dict[tuple[str, str], list[tuple[str, Call]]] = {}  # Behind a review, in the order they came.

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import ValidationError
 from temporalio.service import RPCError
 
 from perdure.stream.connection import Connection
+from perdure_operator.controllers.access.pods import Access
 from perdure_operator.controllers.kube.cache import Cache
 from perdure_operator.controllers.kube.client import Body, Key, Kind, Kube, KubeError
 from perdure_operator.controllers.loads import Loads
@@ -20,20 +21,13 @@ ResourceT = TypeVar("ResourceT", bound=Resource)
 _NAMESPACE_PACE_SECONDS = 1.0
 
 
-class Addresses(NamedTuple):
-    """Where pods reach the service."""
-
-    stream: str
-    grpc: str
-
-
 @dataclass(frozen=True)
 class Context:
     kube: Kube
     urgent_kube: Kube  # For scaling, which must not queue behind a burst of status writes.
     service: Connection
     loads: Loads
-    addresses: Addresses
+    access: Access
     caches: dict[Kind, Cache] = field(default_factory=dict)
 
     def cache(self, kind: Kind, selector: str = "") -> Cache:

@@ -14,8 +14,10 @@ from typing import Any
 from temporalio.api.workflowservice.v1 import ListNamespacesRequest, ListNamespacesResponse
 
 from perdure.stream.connection import Connection
+from perdure_operator.controllers.access.controller import AccessController
+from perdure_operator.controllers.access.pods import Access
 from perdure_operator.controllers.calls import pages
-from perdure_operator.controllers.controller import Addresses, Context, Controller
+from perdure_operator.controllers.controller import Context, Controller
 from perdure_operator.controllers.deployments.controller import DeploymentController
 from perdure_operator.controllers.executions.controller import ExecutionController
 from perdure_operator.controllers.kube.client import REQUEST_SECONDS, Kube, KubeError
@@ -34,10 +36,10 @@ _DISCOVERY_SECONDS = 60.0
 
 
 @asynccontextmanager
-async def controlling(service_url: str, addresses: Addresses) -> AsyncIterator[None]:
+async def controlling(service_url: str, access: Access) -> AsyncIterator[None]:
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)  # With a factory, it leaves this thread's loop alone.
     loop = runner.get_loop()
-    supervisor = loop.create_task(_supervise(service_url, addresses))
+    supervisor = loop.create_task(_supervise(service_url, access))
 
     def run() -> None:
         with runner, suppress(asyncio.CancelledError):
@@ -52,12 +54,12 @@ async def controlling(service_url: str, addresses: Addresses) -> AsyncIterator[N
         await asyncio.to_thread(thread.join, REQUEST_SECONDS)
 
 
-async def _supervise(service_url: str, addresses: Addresses) -> None:
+async def _supervise(service_url: str, access: Access) -> None:
     this_task = asyncio.current_task()
     assert this_task
     while True:
         try:
-            await _control(service_url, addresses)
+            await _control(service_url, access)
         except KubeError as error:
             logger.warning("The controllers cannot start yet: %s", error)
         except Exception:
@@ -69,14 +71,16 @@ async def _supervise(service_url: str, addresses: Addresses) -> None:
         await asyncio.sleep(_RESTART_SECONDS)
 
 
-async def _control(service_url: str, addresses: Addresses) -> None:
+async def _control(service_url: str, access: Access) -> None:
     async with AsyncExitStack() as stack:
         kube = await stack.enter_async_context(Kube.connect())
         urgent_kube = await stack.enter_async_context(Kube.connect())
-        service = Connection(service_url)
+        tls = access.tls
+        service = Connection(service_url, api_key=access.own_token, ssl=tls.calling, server_name=tls.server_name)
         stack.push_async_callback(service.close)
-        context = Context(kube, urgent_kube, service, Loads(service), addresses)
+        context = Context(kube, urgent_kube, service, Loads(service), access)
         controllers: list[Controller[Any]] = [controller(context) for controller in CONTROLLERS]
+        stack.callback(AccessController(context).close)
         discovery = Reconciler("Discovery of", partial(_visit_stored_namespaces, service, controllers))
         stack.callback(discovery.close)
         for controller in controllers:

@@ -1,4 +1,4 @@
-# `helm test`: another pod reaches the operator through its Service.
+# `helm test`: another pod reaches the operator through its Service, and trusts it by the published CA.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -17,5 +17,9 @@ spec:
       command:
         - python
         - -c
-        - import sys, urllib.request; urllib.request.urlopen(sys.argv[1], timeout=10)
-        - http://{{ include "perdure.host" . }}:8233/readyz
+        - |
+          import os, ssl, sys, urllib.request
+          urllib.request.urlopen(sys.argv[1], timeout=10, context=ssl.create_default_context(cadata=os.environ["CA"]))
+        - https://{{ include "perdure.host" . }}:8233/readyz
+      env:
+        - {name: CA, valueFrom: {configMapKeyRef: {name: perdure-ca, key: ca.crt}}}

@@ -122,21 +122,13 @@ class DeploymentController(Controller[WorkflowDeployment]):
         pods = {pod["metadata"]["name"]: pod for pod in workers.pods}
         for pod in map(pods.__getitem__, step.delete):
             await self._kube.delete(POD, Key.of(pod), pod["metadata"]["resourceVersion"])
-        connection = [{"name": name, "value": value} for name, value in self._connection(owner).items()]
+        connection = self.context.access.variables(owner)
         live = workers.deployment
         await writer.write(render(owner, plan.lineage.versions[name], connection, step.replicas, live), live)
         if writer.refusal != workers.refusal:
             self.wake(owner.key)
         for pod in map(pods.__getitem__, step.mark):
             self._pods.refresh(await self._kube.annotate(POD, Key.of(pod), pod["metadata"]["uid"], mark(time.time())))
-
-    def _connection(self, owner: Metadata) -> dict[str, str]:
-        return {
-            "PERDURE_ADDRESS": self.context.addresses.stream,
-            "PERDURE_NAMESPACE": owner.namespace,
-            "TEMPORAL_ADDRESS": self.context.addresses.grpc,
-            "TEMPORAL_NAMESPACE": owner.namespace,
-        }
 
     async def _release_the_ended(self, namespace: str, fleet: FleetLoad) -> None:
         for load in (load for version in fleet.versions.values() for load in version.holders if not load.is_polling):

@@ -8,15 +8,20 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import NamedTuple
 
+from perdure_operator.api.origins import host_and_port
+from perdure_operator.api.security import Security
 from perdure_operator.api.server import serve
 from perdure_operator.controllers import metrics
-from perdure_operator.controllers.controller import Addresses
+from perdure_operator.controllers.access.authority import KubernetesAuthority
+from perdure_operator.controllers.access.controller import publish_ca
+from perdure_operator.controllers.access.keys import Keys, TlsSettings
+from perdure_operator.controllers.access.pods import GRPC_PORT, HTTP_PORT, Access
 from perdure_operator.controllers.installation import check_store_kind
 from perdure_operator.controllers.kube.client import Key, Kube
 from perdure_operator.controllers.kube.lease import Lease, LeaseLost
 from perdure_operator.controllers.manager import controlling
 from perdure_operator.controllers.replicas.leases import DURATION_SECONDS, bound_histories
-from perdure_operator.controllers.replicas.placement import GuardedStore, LeasePlacement
+from perdure_operator.controllers.replicas.placement import GuardedAuthority, GuardedStore, LeasePlacement
 from perdure_operator.controllers.replicas.upkeep import keep_copies_warm, look_after, preload, report_lack_of_room
 from perdure_operator.controllers.tenancy.aside import SetAside
 from perdure_operator.controllers.tenancy.binder import Binder
@@ -25,13 +30,12 @@ from perdure_operator.stores.urls import opened_store
 
 logger = logging.getLogger(__name__)
 
-GRPC_PORT, HTTP_PORT = 7233, 8233
 CONTROLLERS_LEASE = "controllers"
 
 
 class Settings(NamedTuple):
     namespace: str
-    service_host: str
+    tls: TlsSettings
     pod_ip: str
     store_url: str
     limits: Limits
@@ -39,19 +43,22 @@ class Settings(NamedTuple):
 
 async def operate(settings: Settings, stop: asyncio.Event) -> None:
     home, me = settings.namespace, socket.gethostname()
-    host = f"[{settings.pod_ip}]" if ":" in settings.pod_ip else settings.pod_ip
     async with AsyncExitStack() as stack:
         kube = await stack.enter_async_context(Kube.connect())
         lease_kube = await stack.enter_async_context(Kube.connect())  # Callers must not keep renewals waiting.
+        keys = await Keys.load(kube, home, settings.tls)
+        await publish_ca(kube, keys.access, home)  # So that it is there once `helm install --wait` returns.
         store = await stack.enter_async_context(opened_store(settings.store_url))
         await check_store_kind(kube, home, settings.store_url)
         stack.enter_context(metrics.exported(store))
         binder = Binder(await stack.enter_async_context(Kube.connect()), kube, store)
-        placement = LeasePlacement(lease_kube, home, me, f"http://{host}:{HTTP_PORT}", binder)
+        placement = LeasePlacement(lease_kube, home, me, f"https://{host_and_port(settings.pod_ip, HTTP_PORT)}", binder)
         stack.push_async_callback(placement.withdraw)
         bound = await bound_histories(kube, home)
         await preload(store, bound)
 
+        access, token_kube = keys.access, await stack.enter_async_context(Kube.connect())
+        authority = GuardedAuthority(KubernetesAuthority(access.credentials, kube, token_kube), placement)
         serving = serve(
             GuardedStore(store, placement),
             host="0.0.0.0",
@@ -60,6 +67,7 @@ async def operate(settings: Settings, stop: asyncio.Event) -> None:
             limits=settings.limits,
             provisioned=binder.exists,
             placement=placement,
+            security=Security(authority, access.tls, access.own_token),
         )
         server = await stack.enter_async_context(serving)
         logger.info("Replica %s is serving.", me)
@@ -69,9 +77,10 @@ async def operate(settings: Settings, stop: asyncio.Event) -> None:
 
         async def take_part() -> None:
             await asyncio.gather(*(placement.settle(each.namespace) for each in bound), return_exceptions=True)
-            await _lead(lease, server.url, settings.service_host, partial(look_after, set_aside, placement.bindings))
+            await _lead(lease, server.url, access, partial(look_after, set_aside, placement.bindings))
 
         async with _running(
+            keys.keep_fresh(),
             placement.keep_renewing(),
             placement.keep_looking(service),
             keep_copies_warm(store, service, placement.bindings),
@@ -82,14 +91,15 @@ async def operate(settings: Settings, stop: asyncio.Event) -> None:
             await placement.hand_over()
 
 
-async def _lead(lease: Lease, service_url: str, host: str, chore: Callable[[], Coroutine[None, None, None]]) -> None:
+async def _lead(
+    lease: Lease, service_url: str, access: Access, chore: Callable[[], Coroutine[None, None, None]]
+) -> None:
     """Runs the controllers and the chore whenever this replica holds their Lease."""
-    addresses = Addresses(stream=f"http://{host}:{HTTP_PORT}", grpc=f"{host}:{GRPC_PORT}")
     try:
         while True:
             await lease.acquire()
             logger.info("This replica runs the controllers.")
-            async with controlling(service_url, addresses), _running(chore()):
+            async with controlling(service_url, access), _running(chore()):
                 try:
                     with metrics.leading():
                         await lease.renew()

@@ -12,6 +12,7 @@ from perdure_operator.controllers.kube.client import Body, Key, Kind
 
 GROUP = "perdure.dev"
 VERSION = "v1alpha1"
+MANAGED = {"app.kubernetes.io/managed-by": "perdure"}  # The label of what the operator makes.
 
 _MESSAGE_CHARACTERS = 1000
 

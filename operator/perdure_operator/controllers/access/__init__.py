@@ -1,0 +1,1 @@
+"""Who gets in on a cluster: the certificates, the credentials of workers, and the checks of Kubernetes tokens."""
