@@ -87,7 +87,8 @@ async def started(system: System, **server_options: object) -> AsyncIterator[Sit
     with system.start_server(**server_options) as server:
         async with server.program.watched():
             if system.sdk == "temporalio":
-                client = await temporalio.client.Client.connect(server.grpc_address)
+                key = os.environ.get("PERDURE_API_KEY") or None  # `perdure dev` asks for it if it is set.
+                client = await temporalio.client.Client.connect(server.grpc_address, api_key=key, tls=False)
                 yield Site(system, server, server.grpc_address, client)
             elif system.sdk == "own":
                 async with aiohttp.ClientSession(server.http_url, connector=aiohttp.TCPConnector(limit=0)) as session:

@@ -62,7 +62,7 @@ def program(connect, name):
 
 
 def output_of(namespace, pod):
-    namespace.status(f"pod/{pod}", lambda status: status.get("phase") in ("Succeeded", "Failed"))
+    eventually(lambda: namespace.get(f"pod/{pod}")["status"]["phase"] in ("Succeeded", "Failed"))
     return namespace.kubectl("logs", pod)
 
 
@@ -150,7 +150,7 @@ async def test_a_workers_credential_ends_with_its_deployment_for_good(installati
 async def test_a_workers_credential_outlasts_a_restore_and_the_loss_of_secrets(installation, namespace):
     namespace.apply(deployment())
     token, ca = worker_token(namespace), installation.ca
-    backup = json.loads(json.dumps(namespace.get("wfd/work")))
+    backup = namespace.get("wfd/work")
     backup["metadata"] = {"name": "work", "annotations": backup["metadata"]["annotations"]}
     namespace.kubectl("delete", "secret", worker_secret(namespace)["metadata"]["name"])
     namespace.kubectl("delete", "wfd/work")
