@@ -42,22 +42,22 @@ async def describe(session: Session, workflow_id: str, run_id: str | None, form:
         "pendingActivities": [_activity_record(each) for each in run.raw_description.pending_activities],
     }
     story = await _read_story(session, run, record)
-    if story.ending:
+    if story and story.ending:
         record |= ending_record(story.ending) | {"nextRunId": story.successor or None}
     elif not run.close_time:
         queues = (await session.loads()).queues
         record["waitingOn"] = waiting_on(run.raw_description, story, queues, datetime.now(UTC))
-        if story.task_failure:
+        if story and story.task_failure:
             record["failure"] = failure_record(story.task_failure)
-    record["recentHistory"] = story.steps
+    record["recentHistory"] = story.steps if story else []
     if form:
         print_value(form, record)
     else:
         _print(record)
 
 
-async def _read_story(session: Session, run: WorkflowExecutionDescription, record: Record) -> Story:
-    """It stays empty for someone who may see runs but not their payloads."""
+async def _read_story(session: Session, run: WorkflowExecutionDescription, record: Record) -> Story | None:
+    """There is none for someone who may see runs but not their payloads."""
     story = Story()
 
     def take(event: HistoryEvent) -> None:
@@ -70,6 +70,7 @@ async def _read_story(session: Session, run: WorkflowExecutionDescription, recor
     except RPCError as error:
         if error.status != RPCStatusCode.PERMISSION_DENIED:
             raise
+        return None
     return story
 
 

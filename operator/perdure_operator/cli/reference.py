@@ -28,7 +28,8 @@ def _sections(group: click.Group, parent: click.Context) -> Iterator[str]:
         usage = [piece for piece in command.collect_usage_pieces(ctx) if piece != "[OPTIONS]"]
         yield f"### {' '.join([ctx.command_path, *usage])}\n"
         yield from map(_paragraph, inspect.cleandoc(command.help or "").split("\n\n"))
-        records = [param.get_help_record(ctx) for param in command.params if param not in TARGET_OPTIONS]
+        options = [each for each in command.params if isinstance(each, click.Option) and each not in TARGET_OPTIONS]
+        records = [option.get_help_record(ctx) for option in options]
         if rows := [f"| `{_cell(record[0])}` | {_cell(record[1])} |\n" for record in records if record]:
             yield "| Option | Meaning |\n| --- | --- |\n" + "".join(rows)
         if isinstance(command, click.Group):
