@@ -1,14 +1,20 @@
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALLED := .venv/installed
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
 
-.PHONY: demo test lint e2e bench crds
+.PHONY: demo test test-lowest lint e2e bench crds
 
 demo: $(INSTALLED)  ## An order survives a killed server and a killed worker
 	$(BIN)/python examples/orders/demo.py
 
 test: $(INSTALLED)  ## Everything that needs nothing but Python
 	$(BIN)/pytest -q
+
+test-lowest:  ## The same, with each dependency at its lower bound
+	mkdir -p .venv-lowest
+	sed -nE 's/.*"([A-Za-z0-9-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml >.venv-lowest/constraints.txt
+	$(MAKE) test VENV=.venv-lowest PIP_OPTIONS='--constraint .venv-lowest/constraints.txt'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -19,7 +25,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED) .tools .peers  ## Perdure beside Temporal, Restate and DBOS. For more: make bench BENCH=--help
 	$(BIN)/python -m bench $(BENCH)
 
-e2e: export KUBECONFIG := $(CURDIR)/.venv/kubeconfig
+e2e: export KUBECONFIG := $(CURDIR)/$(VENV)/kubeconfig
 e2e: $(INSTALLED) .tools  ## On a kind cluster, which `kind delete cluster --name perdure` removes
 	kind export kubeconfig --name perdure || kind create cluster --name perdure
 	docker build --tag perdure:dev .
@@ -42,9 +48,9 @@ MISSING_TOOLS = $(shell command -v temporal >/dev/null || echo temporalio-cli) $
 	npm install --silent --ignore-scripts --prefix $@ '@restatedev/restate-server@~1.8'
 	touch $@
 
-$(INSTALLED): pyproject.toml
+$(INSTALLED): pyproject.toml charts/perdure/Chart.yaml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Perdure needs Python 3.11 or newer: try make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet 'pip>=25.1'
-	$(BIN)/pip install --quiet --editable '.[operator]' --group dev
+	$(BIN)/pip install --quiet --editable '.[operator,opentelemetry]' --group dev $(PIP_OPTIONS)
 	touch $@
