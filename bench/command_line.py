@@ -98,7 +98,7 @@ def main(rounds: int, docs: bool) -> None:
         for case in CASES * rounds:
             commands: dict[str, list[object]] = {
                 "temporal": [temporal, "workflow", *case.temporal.split(), "--address", server.grpc_address],
-                "perdure": [PERDURE, *case.perdure.split(), *["--address", server.http_url] * (case.name != "Help")],
+                "sqlite": [PERDURE, *case.perdure.split(), *["--address", server.http_url] * (case.name != "Help")],
             }
             for system, command in commands.items():
                 table.add(Metric(case.name, "ms"), system, milliseconds(command, case, folder))

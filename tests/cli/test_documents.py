@@ -27,7 +27,7 @@ TYPED = {
     "a: &a {x: 1, y: 2}\nb: {<<: *a, y: !!str 3}": '{"a":{"x":1,"y":2},"b":{"x":1,"y":"3"}}',
     "# An order\n---\na: 1\n---\n": '{"a":1}',
 }
-BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+BOMB = f"a0: &a0 [{'x' * 1000}]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
 REFUSED = {
     '{"a": tru}': "line 1, column 7",
     '{"a": 1,}': "line 1",
@@ -43,6 +43,7 @@ REFUSED = {
     "a: !!python/object/apply:os.getcwd []": "tag",
     "a: &a [*a]": "holds itself",
     "[" * 5000: "nested too deeply",
+    "a: " + "[" * 50_000: "nest",
     BOMB: "stands for more than",
 }
 
@@ -53,8 +54,7 @@ def test_what_is_typed_keeps_its_value(text, payload):
 
 
 @pytest.mark.parametrize(("text", "words"), REFUSED.items(), ids=[text[:20] for text in REFUSED])
-def test_what_could_be_misread_is_refused(text, words, monkeypatch):
-    monkeypatch.setattr(documents, "_MOST_VALUES", 5000)
+def test_what_could_be_misread_is_refused(text, words):
     with pytest.raises(documents.BadDocument, match=words):
         documents.read_typed(text)
 

@@ -58,8 +58,8 @@ def test_kubectl_completes_the_plugins_commands():
     assert done.stdout == "terminate\tEnd a workflow at once.\n:4\n"
 
 
-async def test_a_bar_is_drawn_on_a_terminal_and_stays_out_of_the_output(perdure):
-    await perdure("start Echo -q q --id e")
+async def test_a_bar_goes_to_the_terminal_and_the_output_is_utf8_in_any_locale(perdure):
+    await perdure("start Echo -q q --id é")
     screen, keyboard = pty.openpty()
     process = await asyncio.create_subprocess_exec(
         BIN / "perdure",
@@ -68,11 +68,11 @@ async def test_a_bar_is_drawn_on_a_terminal_and_stays_out_of_the_output(perdure)
         "yaml",
         stdout=subprocess.PIPE,
         stderr=keyboard,
-        env=os.environ | {"TERM": "xterm"},
+        env=os.environ | {"TERM": "xterm", "PYTHONIOENCODING": "ascii"},
     )
     output, _ = await process.communicate()
     assert b"Listing runs" in os.read(screen, 1 << 16)
-    assert [run["workflowId"] for run in yaml.safe_load(output)] == ["e"]
+    assert [run["workflowId"] for run in yaml.safe_load(output)] == ["é"]
     os.close(screen)
     os.close(keyboard)
 

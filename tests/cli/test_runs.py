@@ -61,6 +61,18 @@ async def test_a_wait_that_is_given_up_leaves_the_run_alone(perdure, line):
     assert (await perdure.json("describe w"))["status"] == "Running"
 
 
+async def test_a_long_wait_says_what_it_is_for(perdure, client, monkeypatch):
+    monkeypatch.setattr("perdure_operator.cli.starting._SILENCE_SECONDS", 0)
+    monkeypatch.setattr("perdure_operator.cli.starting.remark", (remarks := []).append)
+    await perdure("start Echo -q shpo --id e")
+    waiting = asyncio.create_task(perdure.error("result e", code=4))
+    while not remarks:
+        await asyncio.sleep(0.01)
+    await client.get_workflow_handle("e").terminate()
+    await waiting
+    assert remarks == ["It is waiting for the workflow's next step, in queue shpo, which no worker serves."]
+
+
 async def test_signals_queries_and_updates(perdure, worker):
     await perdure("start Basket -q shop --id b")
     await perdure("signal b add -f -", stdin="pears: 2\n")
@@ -68,6 +80,7 @@ async def test_signals_queries_and_updates(perdure, worker):
         assert await perdure("update b weigh -i 250 --id once") == "2\n"
     assert json.loads(await perdure("query b contents")) == [{"pears": 2}, 250]
     assert await perdure("query b contents -i 1 -o yaml") == "- 250\n"
+    assert "\n    await workflow.wait_condition(" in await perdure("query b __stack_trace")
     assert "Nothing weighs that little" in await perdure.error("update b weigh -i -1", code=1)
     assert "contents" in await perdure.error("query b content", code=1)
 
@@ -192,4 +205,4 @@ async def test_a_mistake_gets_one_line(perdure, line, words):
 async def test_a_run_that_has_ended_cannot_be_stopped(perdure, worker):
     await perdure("start Echo -q shop --id e --wait")
     assert "ended already" in await perdure.error("cancel e")
-    assert "already completed" in await perdure.error("terminate e")
+    assert "says how it ended" in await perdure.error("terminate e")

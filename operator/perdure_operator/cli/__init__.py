@@ -1,6 +1,9 @@
 """The `perdure` command. A subcommand's module is imported only when it is run, so that help comes at once."""
 
+import gc
+import sys
 from importlib import import_module
+from io import TextIOWrapper
 
 import click
 
@@ -54,10 +57,14 @@ class _Entry(click.Command):
 
     def load(self) -> click.Command:
         module, _, name = self._source.partition(":")
+        gc.disable()  # Imports leave no garbage, and looking for it would take a fifth of a short command's time.
         try:
             command: click.Command = getattr(import_module(f"{__name__}.{module}"), name)
         except ModuleNotFoundError as error:
             raise Stop(f"`{self.name}` needs `pip install 'perdure[operator]'`: {error}.") from error
+        finally:
+            gc.freeze()
+            gc.enable()
         return command
 
 
@@ -79,9 +86,17 @@ class _Root(Group):
                     formatter.write_dl(shown)
 
 
+def _write_utf8() -> None:
+    """JSON and YAML are in UTF-8 whatever the locale, which in a container is often plain ASCII."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+
+
 def _root(name: str, left_out: set[str], help: str) -> click.Group:
     entries = [_Entry(each, *row) for rows in _SECTIONS.values() for each, row in rows.items() if each not in left_out]
-    root = _Root(name, entries, help=help, context_settings={"help_option_names": ["-h", "--help"]})
+    root = _Root(
+        name, entries, help=help, callback=_write_utf8, context_settings={"help_option_names": ["-h", "--help"]}
+    )
     return click.version_option(package_name="perdure")(root)
 
 

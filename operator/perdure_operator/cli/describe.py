@@ -1,6 +1,7 @@
 """`perdure describe`."""
 
 from datetime import UTC, datetime
+from textwrap import dedent
 
 import click
 from temporalio.api.history.v1 import HistoryEvent
@@ -94,7 +95,7 @@ def _print(record: Record) -> None:
             "Status": record["status"],
             "Waiting for": record.get("waitingOn"),
             "Result": shown(record["result"]) if "result" in record else None,
-            "Failure": failure.get("message"),
+            "Failure": None if "waitingOn" in record else failure.get("message"),
             "Type": record["type"],
             "Input": [shown(each) for each in record.get("input", ())],
             "Task queue": record["taskQueue"],
@@ -112,6 +113,7 @@ def _print(record: Record) -> None:
     retrying = sorted(record["pendingActivities"], key=lambda activity: -activity["attempt"])
     failures = [failure, *(activity["lastFailure"] or {} for activity in retrying)]
     trace = next((each["stackTrace"] for each in failures if "stackTrace" in each), "")
-    for heading, lines in (("Stack trace", trace.expandtabs(4).splitlines()), ("Last steps", record["recentHistory"])):
+    frames = [line for line in dedent(trace.expandtabs(4)).splitlines() if line]
+    for heading, lines in (("Stack trace", frames), ("Last steps", record["recentHistory"])):
         if lines:
             say(f"\n{heading}:\n" + "\n".join(f"  {one_line(line)}" for line in lines))

@@ -12,10 +12,11 @@ from typing import Any
 
 import msgspec
 import yaml
+from yaml.composer import Composer
 
 from perdure.escapes import STEERING
+from perdure.stream.frames import MAX_REQUEST_BYTES
 
-_MOST_VALUES = 2_000_000  # More than a payload can hold. A few lines of aliases can stand for billions.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?\Z")
 _WORDS = {"": None, "~": None} | {
     spelling(word): value
@@ -70,8 +71,12 @@ def _bare(word: str) -> Any:
     return Decimal(word) if _NUMBER.match(word) else _WORDS.get(word, word)
 
 
-class _Composer(yaml.BaseLoader):
-    """Leaves a node without a tag unless its author gave it one."""
+class _Composer(Composer, yaml.CBaseLoader):  # type: ignore[misc]
+    """Parses in C, but composes in Python, where deep nesting is an error and no crash. It adds no tag to a node."""
+
+    def __init__(self, text: str) -> None:
+        yaml.CBaseLoader.__init__(self, text)
+        Composer.__init__(self)
 
     def resolve(self, kind: object, value: object, implicit: object) -> str:
         return ""
@@ -90,13 +95,18 @@ def _read_yaml(text: str) -> Any:
 
 
 class _Values:
+    """Counts what it makes, because a few lines of aliases can stand for terabytes."""
+
     def __init__(self) -> None:
-        self._count = 0
+        self._bytes = 0
+
+    def _count(self, node: yaml.Node) -> None:
+        self._bytes += 1 + len(node.value)
+        if self._bytes > MAX_REQUEST_BYTES:
+            raise BadDocument(f"it stands for more than {MAX_REQUEST_BYTES:,} bytes")
 
     def of(self, node: yaml.Node) -> Any:
-        self._count += 1
-        if self._count > _MOST_VALUES:
-            raise BadDocument(f"it stands for more than {_MOST_VALUES:,} values")
+        self._count(node)
         if node.tag not in ("", f"{_TAG}str"):
             raise _bad(node.start_mark, f"JSON has nothing like the tag {node.tag}")
         if isinstance(node, yaml.ScalarNode):
@@ -108,6 +118,7 @@ class _Values:
     def _of_mapping(self, node: yaml.MappingNode) -> dict[str, Any]:
         own, inherited = [], dict[str, Any]()
         for key, value in node.value:
+            self._count(key)
             if not isinstance(key, yaml.ScalarNode):
                 raise _bad(key.start_mark, "a key must be text")
             if node.flow_style and _is_blank(value):  # As in {a:1}, after a shell has taken JSON's quotes.
@@ -150,8 +161,10 @@ _Dumper.add_representer(Decimal, _Dumper.represent_decimal)
 
 
 def as_yaml(value: object) -> str:
-    plain = from_json(to_json(value))
-    text = yaml.dump(plain, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=2**30)
+    try:
+        text = yaml.dump(from_json(to_json(value)), Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=2**30)
+    except RecursionError:
+        return as_json(value)  # Which is YAML too.
     return text.removesuffix("\n...\n").removesuffix("\n")
 
 

@@ -12,7 +12,7 @@ from perdure_operator.cli.output import Form, confirm, output_option, print_valu
 from perdure_operator.cli.payloads import input_options, value_of
 from perdure_operator.cli.remote import Session, patience, remote
 from perdure_operator.cli.target import RemoteCommand
-from perdure_operator.cli.terminal import Exit, Stop
+from perdure_operator.cli.terminal import Exit, Stop, say
 
 
 @click.command(cls=RemoteCommand)
@@ -45,7 +45,7 @@ async def query(
     timeout: timedelta,
     form: Form,
 ) -> None:
-    """Ask a workflow for its state, and print the answer as JSON.
+    """Ask a workflow for its state, and print the answer.
 
     The query `__stack_trace` shows where the workflow's code stands.
     """
@@ -76,7 +76,7 @@ async def update(
     timeout: timedelta | None,
     form: Form,
 ) -> None:
-    """Send an update, wait for it, and print its answer as JSON."""
+    """Send an update, wait for it, and print its answer."""
     handle, update_id = session.client.get_workflow_handle(workflow_id, run_id=run_id), update_id or str(uuid4())
     try:
         async with patience(timeout, f"The update may yet happen. To wait again, repeat it with --id {update_id}."):
@@ -90,4 +90,8 @@ async def update(
 
 
 def _print_answer(form: Form, answer: RawValue | None) -> None:
-    print_value(form, answer and value_of(answer.payload))
+    value = value_of(answer.payload) if answer else None
+    if not form and isinstance(value, str) and "\n" in value:  # Such as a stack trace.
+        say(value.expandtabs(4).rstrip())
+    else:
+        print_value(form, value)

@@ -76,7 +76,7 @@ def value_of(payload: Payload) -> Any:
         return None
     try:
         return documents.from_json(payload.data) if encoding.startswith(b"json/") else MessageToDict(payload)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except (msgspec.DecodeError, UnicodeDecodeError, ArithmeticError, RecursionError):
         return MessageToDict(payload)
 
 

@@ -119,5 +119,7 @@ async def _to_cluster(target: OnCluster, stack: AsyncExitStack) -> Session:
 
 
 def _refused(error: RPCError, place: str) -> Stop:
-    cause = error.message.rstrip(".")
-    return Stop(f"{cause[:1].upper()}{cause[1:]} ({place}). {_REMEDIES.get(error.status, '')}".rstrip())
+    cause, remedy = error.message.rstrip("."), _REMEDIES.get(error.status, "")
+    if cause.endswith("already completed"):  # Temporal's API calls that "not found" too.
+        remedy = "`describe` says how it ended."
+    return Stop(f"{cause[:1].upper()}{cause[1:]} ({place}). {remedy}".rstrip())

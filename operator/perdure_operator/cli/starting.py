@@ -1,14 +1,18 @@
 """`perdure start` and `perdure result`."""
 
+import asyncio
 import secrets
-from datetime import timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
+from temporalio.api.history.v1 import HistoryEvent
 
 from perdure.client import WorkflowHistoryEventFilterType
 from perdure.common import RawValue, WorkflowIDConflictPolicy
 from perdure.exceptions import WorkflowAlreadyStartedError
+from perdure.service import RPCError
 from perdure_operator.cli.endings import ending_record, exit_as, successor
 from perdure_operator.cli.options import DURATION, run_arguments, timeout_option
 from perdure_operator.cli.output import Form, confirm, output_option, print_value
@@ -16,6 +20,9 @@ from perdure_operator.cli.payloads import input_options
 from perdure_operator.cli.remote import Session, patience, remote
 from perdure_operator.cli.target import RemoteCommand
 from perdure_operator.cli.terminal import Stop, remark
+from perdure_operator.narration.waiting import waiting_on
+
+_SILENCE_SECONDS = 10
 
 
 @click.command(cls=RemoteCommand)
@@ -77,16 +84,33 @@ async def result(session: Session, workflow_id: str, run_id: str | None, timeout
 async def _await_result(
     session: Session, workflow_id: str, run_id: str | None, timeout: timedelta | None, form: Form
 ) -> None:
-    async with patience(timeout, f"{workflow_id} goes on. `describe` says what it is waiting for."):
-        while True:
-            handle = session.client.get_workflow_handle(workflow_id, run_id=run_id)
-            close_event = WorkflowHistoryEventFilterType.CLOSE_EVENT
-            ending = await anext(handle.fetch_history_events(wait_new_event=True, event_filter_type=close_event))
-            if not (run_id := successor(ending)):
-                break
+    explanation = asyncio.create_task(_explain_delay(session, workflow_id))
+    try:
+        async with patience(timeout, f"{workflow_id} goes on. `describe` says what it is waiting for."):
+            ending = await _last_ending(session, workflow_id, run_id)
+    finally:
+        explanation.cancel()
     record = ending_record(ending)
     if form:
         print_value(form, {"workflowId": workflow_id} | record)
     elif "result" in record:
         print_value("json", record["result"])
     exit_as(workflow_id, ending)
+
+
+async def _last_ending(session: Session, workflow_id: str, run_id: str | None) -> HistoryEvent:
+    handle = session.client.get_workflow_handle(workflow_id, run_id=run_id)
+    close_event = WorkflowHistoryEventFilterType.CLOSE_EVENT
+    while True:
+        ending = await anext(handle.fetch_history_events(wait_new_event=True, event_filter_type=close_event))
+        if not (run_id := successor(ending)):
+            return ending
+        handle.run_id = run_id
+
+
+async def _explain_delay(session: Session, workflow_id: str) -> None:
+    """A mistyped queue would otherwise look like a slow workflow."""
+    await asyncio.sleep(_SILENCE_SECONDS)
+    with suppress(RPCError):
+        run, loads = await session.describe(workflow_id, None), await session.loads()
+        remark(f"It is waiting for {waiting_on(run.raw_description, None, loads.queues, datetime.now(UTC))}.")
