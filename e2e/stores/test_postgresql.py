@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import traceback
 
 import pytest
 from msgspec.structs import replace
@@ -64,6 +65,10 @@ BAD_URLS = {
     "no such role": ("typo:hunter2@{server}/postgres", '"typo" does not exist'),
     "port": ("postgres:hunter2@127.0.0.1:port/postgres", "must be like"),
     "query": ("postgres:x@{server}/postgres?hunter2", "must be like"),
+    "? in the password": ("postgres:a?hunter2@{server}/postgres", "must be like"),
+    "? and = in the password": ("postgres:1?hunter2=b@{server}/postgres", "must be like"),
+    "/ in the password": ("127.0.0.1:{port}/hunter2@{server}/postgres", "must be like"),
+    "@ in the password": ("postgres:a@hunter2@{server}/postgres", "must be like"),
     "sslmode": ("postgres:hunter2@{server}/postgres?sslmode=please", "sslmode"),
     "authority": ("postgres:hunter2@{server}/postgres?sslmode=verify-ca&sslrootcert={folder}/none", "certificate"),
     "option": ("postgres:hunter2@{server}/postgres?colour=red", "colour"),
@@ -73,8 +78,18 @@ BAD_URLS = {
 @pytest.mark.parametrize(("rest", "reason"), BAD_URLS.values(), ids=BAD_URLS.keys())
 async def test_a_bad_url_is_explained_without_its_password(connect, postgresql, rest, reason):
     with pytest.raises(StoreError, match=reason) as failure:
-        await connect("postgresql://" + rest.format(server=f"127.0.0.1:{postgresql.port}", folder=postgresql.folder))
+        await connect(
+            "postgresql://"
+            + rest.format(server=f"127.0.0.1:{postgresql.port}", folder=postgresql.folder, port=postgresql.port)
+        )
     assert "hunter2" not in f"{failure.value} {failure.value.__cause__}"
+
+
+async def test_a_row_that_is_refused_is_not_quoted(connect):
+    owner = await (await connect()).open("shop")
+    with pytest.raises(StoreError, match="refused a value") as failure:
+        await owner.commit(Batch(chunks=[(1, 1, b"card"), (1, 1, b"card")], parts=[(None, 1, b"card")]))
+    assert b"card".hex() not in "".join(traceback.format_exception(failure.value))
 
 
 async def test_the_certificate_is_verified_as_sslmode_says(connect, url, postgresql):

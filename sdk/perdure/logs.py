@@ -18,12 +18,17 @@ subject: ContextVar[Callable[[], Mapping[str, Any]]] = ContextVar("perdure.logs"
 
 # The last two are for handlers that were written for temporalio, and repeat the subject.
 _NOT_FIELDS = {*RESERVED_ATTRS, "temporal_workflow", "temporal_activity"}
+_BEARER_TOKEN = re.compile(r"\bBearer [\w.:~+/=-]{16,}")  # A library's error may show the headers of its request.
 _WORD = re.compile(r"[\w./:@+-]+", re.ASCII)
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
     fields = {**subject.get()(), **getattr(record, "temporal_workflow", {})}
     return merge_record_extra(record, fields, _NOT_FIELDS)
+
+
+def _without_tokens(line: str) -> str:
+    return _BEARER_TOKEN.sub("Bearer ...", line)
 
 
 class JsonFormatter(_PlainJsonFormatter):
@@ -37,6 +42,9 @@ class JsonFormatter(_PlainJsonFormatter):
             reserved_attrs=list(_NOT_FIELDS),
         )
 
+    def format(self, record: logging.LogRecord) -> str:
+        return _without_tokens(super().format(record))
+
     def add_fields(self, log_data: dict[str, Any], record: logging.LogRecord, message_dict: dict[str, Any]) -> None:
         super().add_fields(log_data, record, message_dict | _fields(record))
 
@@ -48,7 +56,7 @@ class TextFormatter(logging.Formatter):
         super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
 
     def format(self, record: logging.LogRecord) -> str:
-        return harmless(super().format(record))
+        return harmless(_without_tokens(super().format(record)))
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = (f"{name}={_quoted(str(value))}" for name, value in _fields(record).items())

@@ -1,5 +1,6 @@
 """Opens the service and its two doors, and closes them in an order that loses nothing."""
 
+import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Callable
@@ -7,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from perdure.stream import frames
 from perdure_operator.api import tunnel
@@ -23,6 +25,15 @@ from perdure_operator.history.clock import Clock
 from perdure_operator.stores.contract import Store
 
 Mount = Callable[[web.Application, Service], None]  # Adds routes to the HTTP port.
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """The error for a malformed request quotes it, tokens and all. Its sender is told, and the log is not."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+_http_logger = logging.getLogger(f"{__name__}.http")
+_http_logger.addFilter(_is_our_fault)
 
 
 class CannotListen(Exception):
@@ -76,7 +87,7 @@ async def serve(
             application = _application(service, stream, host)
             if mount:
                 mount(application, service)
-            runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
+            runner = web.AppRunner(application, access_log=None, logger=_http_logger, shutdown_timeout=2)
             await runner.setup()
             doors.push_async_callback(runner.cleanup)
             doors.push_async_callback(stream.close)

@@ -23,6 +23,8 @@ REQUEST_SECONDS = 15.0
 PAGE_SIZE = 500
 _CONCURRENT_REQUESTS = 8
 _OBJECT_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
+# These hold payloads or credentials, and an error may end up in a log or an Event.
+_CONFIDENTIAL = re.compile(r"/(workflowexecutions|workflowschedules|secrets|tokenreviews)\b")
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
@@ -175,17 +177,22 @@ class Kube:
                 response = await self._client.call_api(*request)
                 data: bytes = await response.read()  # type: ignore[no-untyped-call]
         except (aiohttp.ClientError, OSError) as error:
-            raise KubeError(f"The API server did not answer {method} {path}: {error!r}") from error
+            problem = f"{type(error).__name__} {error}"  # Its `repr` may show our token among the request's headers.
+            raise KubeError(f"The API server did not answer {method} {path}: {problem}") from error
         if response.status >= HTTPStatus.BAD_REQUEST:
-            raise _refusal(data, response.status)
+            raise _refusal(data, response.status, is_confidential=bool(_CONFIDENTIAL.search(path)))
         return msgspec.json.decode(data, type=Body)
 
 
-def _refusal(data: bytes, status: int) -> KubeError:
+def _refusal(data: bytes, status: int, *, is_confidential: bool) -> KubeError:
     try:
         refusal = msgspec.json.decode(data, type=Body)
     except msgspec.DecodeError:  # Throttling and unknown paths are answered in plain text.
         return KubeError(data.decode(errors="replace").strip(), status)
-    if any(cause.get("reason") == "NamespaceTerminating" for cause in refusal.get("details", {}).get("causes", ())):
+    causes = refusal.get("details", {}).get("causes", ())
+    if is_confidential and status == HTTPStatus.UNPROCESSABLE_ENTITY:  # It quotes the value, or the whole object.
+        fields = sorted({cause["field"] for cause in causes if "field" in cause})
+        return KubeError(f"The API server finds {', '.join(fields) or 'the request'} invalid.", status)
+    if any(cause.get("reason") == "NamespaceTerminating" for cause in causes):
         status = HTTPStatus.NOT_FOUND  # As it will be in a moment.
     return KubeError(refusal.get("message", f"HTTP {status}"), status)

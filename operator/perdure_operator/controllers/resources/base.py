@@ -53,6 +53,7 @@ class Model(BaseModel):
         validate_default=True,
         use_attribute_docstrings=True,
         frozen=True,
+        hide_input_in_errors=True,  # It may be a payload, and the error may be logged.
     )
 
     def as_json(self) -> Body:

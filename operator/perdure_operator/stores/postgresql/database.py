@@ -1,5 +1,6 @@
 """Pools of sessions. Each wait has a limit, and each failure is a `StoreError` that does not repeat the URL."""
 
+import re
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -25,6 +26,12 @@ _SETTINGS = """
     SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
 """
+_URL_FORM = (
+    "The URL must be like postgresql://user:password@host:5432/database?sslmode=verify-full, "
+    "with any @, :, /, ?, # or % in the password percent-encoded."
+)
+# A part of such a password would pass for a host or a database, and errors name those.
+_PASSWORD_OUT_OF_PLACE = re.compile(r"\w+://([^/?#]*@[^/?#]*@|[^/?#@]*:[^/?#@]*(/[^?@]*|[?#][^@]*)@)")
 _REFUSALS = (
     asyncpg.InvalidAuthorizationSpecificationError,
     asyncpg.InvalidCatalogNameError,
@@ -67,6 +74,8 @@ class Pool:
                 yield session
         except _REFUSALS as error:
             raise StoreRefused(f"PostgreSQL cannot be used: {error}") from error
+        except (asyncpg.DataError, asyncpg.IntegrityConstraintViolationError) as error:  # These quote the row.
+            raise StoreError(f"PostgreSQL refused a value: {type(error).__name__}.") from None
         except _FAILURES as error:
             if isinstance(error, asyncpg.ReadOnlySQLTransactionError):  # The address may lead to the primary by now.
                 await self._pool.expire_connections()
@@ -85,6 +94,8 @@ class Database:
     """Scans have sessions of their own, so that they keep no commit waiting."""
 
     def __init__(self, url: str) -> None:
+        if _PASSWORD_OUT_OF_PLACE.match(url):
+            raise StoreRefused(_URL_FORM)
         # Each quick statement has one good plan, whatever the statistics say. A scan's depends on its values.
         by_index = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off;"
         self.quick = Pool(url, size=8, statement_seconds=PATIENCE_SECONDS, settings=f"{by_index} SET enable_sort = off")
@@ -105,10 +116,7 @@ async def _connect(*arguments: Any, **options: Any) -> Any:
             f"A certificate, key or socket that the PostgreSQL URL names is unusable: {error}"
         ) from error
     except (ValueError, IndexError, OverflowError):  # Its message may quote a part of the password.
-        raise StoreRefused(
-            "The URL must be like postgresql://user:password@host:5432/database?sslmode=verify-full, "
-            "with any @, :, /, ?, # or % in the password percent-encoded."
-        ) from None
+        raise StoreRefused(_URL_FORM) from None
 
 
 async def _keep_settings(connection: object) -> None:
