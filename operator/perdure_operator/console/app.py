@@ -1,5 +1,6 @@
 """The console's routes, and what holds for all of them: who is asking, from which page, and how a refusal looks."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from perdure_operator.api.service import Service
-from perdure_operator.console import actions, entrance, lists, paths, queues, run, schedules
+from perdure_operator.console import actions, download, entrance, lists, paths, queues, reading, run, schedules
 from perdure_operator.console.refusals import http_status
 from perdure_operator.console.visits import Visit
 from perdure_operator.engine.errors import NotFound, Refused, Unauthenticated
@@ -32,7 +33,7 @@ _ROUTES: list[tuple[str, str, View]] = [
     ("GET", f"{_IN_NAMESPACE}/runs", lists.runs),
     ("GET", f"{_IN_NAMESPACE}/attention", lists.attention),
     ("GET", f"{_IN_NAMESPACE}/run", run.show),
-    ("GET", f"{_IN_NAMESPACE}/history", run.download),
+    ("GET", f"{_IN_NAMESPACE}/history", download.history),
     ("GET", f"{_IN_NAMESPACE}/queues", queues.show_all),
     ("GET", f"{_IN_NAMESPACE}/queue", queues.show),
     ("GET", f"{_IN_NAMESPACE}/schedules", schedules.show_all),
@@ -44,6 +45,7 @@ _OPEN_TO_ALL = (entrance.sign_in, entrance.sign_out)
 
 
 def mount(application: web.Application, service: Service) -> None:
+    application[reading.LONG_READS] = asyncio.Semaphore(reading.MOST_LONG_READS)
     application.router.add_static(paths.STATIC, _STATIC)
     for method, path, view in [*_ROUTES, ("GET", f"{paths.NAMESPACES}/{{rest:.*}}", _no_such_page)]:
         application.router.add_route(method, path, _handler(view, service))

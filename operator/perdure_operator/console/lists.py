@@ -25,21 +25,15 @@ class Tally(NamedTuple):
 
 
 async def runs(visit: Visit) -> web.Response:
-    tally = asyncio.ensure_future(_tally(visit))
-    try:
-        page, error = await _page(visit, _search(visit), visit.page_token), ""
-    except InvalidArgument as refusal:
-        page, error = api.ListWorkflowExecutionsResponse(), refusal.message
-    except BaseException:
-        tally.cancel()
-        raise
+    tally, (page, error) = await asyncio.gather(_tally(visit), _found(visit))
     status = HTTPStatus.BAD_REQUEST if error else HTTPStatus.OK
-    return await visit.page("runs", status=status, tally=await tally, page=page, error=error)
+    return await visit.page("runs", status=status, tally=tally, page=page, error=error)
 
 
 async def attention(visit: Visit) -> web.Response:
-    tally, failing = await asyncio.gather(_tally(visit), _page(visit, _FAILING, visit.page_token))
-    run_ids = set() if visit.page_token else _stranded(tally.backlogs)
+    token = visit.page_token
+    tally, failing = await asyncio.gather(_tally(visit), _page(visit, _FAILING, token))
+    run_ids = set() if token else _stranded(tally.backlogs)
     stranded = (await _page(visit, _among(run_ids), size=len(run_ids))).executions if run_ids else []
     by_queue = {
         name: (queue.backlog, [info for info in stranded if info.execution.run_id in queue.run_ids])
@@ -47,6 +41,14 @@ async def attention(visit: Visit) -> web.Response:
         if run_ids
     }
     return await visit.page("attention", tally=tally, failing=failing, unserved=by_queue)
+
+
+async def _found(visit: Visit) -> tuple[api.ListWorkflowExecutionsResponse, str]:
+    """A filter's mistake is shown beside it, so that it can be corrected."""
+    try:
+        return await _page(visit, _search(visit), visit.page_token), ""
+    except InvalidArgument as refusal:
+        return api.ListWorkflowExecutionsResponse(), refusal.message
 
 
 def _search(visit: Visit) -> str:

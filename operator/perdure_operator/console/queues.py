@@ -10,6 +10,7 @@ from temporalio.api.workflowservice import v1 as api
 from perdure.stream.extensions import DescribeBacklogsRequest, DescribeBacklogsResponse, QueueLoad
 from perdure_operator.console.charts import trend
 from perdure_operator.console.visits import PAGE_SIZE, Visit
+from perdure_operator.console.words import serving
 from perdure_operator.narration.waiting import is_unserved
 
 _KINDS = {"Workflows": TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW, "Activities": TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY}
@@ -41,11 +42,7 @@ async def show(visit: Visit) -> web.Response:
         name=name,
         load=load,
         workers=workers,
-        fleets={
-            fleet_name: fleet
-            for fleet_name, fleet in loads.fleets.items()
-            if any(name in queues for queues in fleet.rollout.versions.values())
-        },
+        fleets=serving(loads.fleets, name),
         trend=trend(name, load, await _backlogs(visit, name), visit.now),
     )
 

@@ -1,7 +1,10 @@
 """Reads one run for a page, in stretches short enough that the engine does not notice."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
+from contextlib import nullcontext
 
+from aiohttp import web
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice import v1 as api
@@ -11,6 +14,10 @@ from perdure_operator.console.visits import Visit
 from perdure_operator.history.pacing import paced
 from perdure_operator.narration.story import Story
 
+LONG_READS = web.AppKey("long reads", asyncio.Semaphore)  # Each holds a whole history in memory.
+MOST_LONG_READS = 2
+
+_LONG_BYTES = 512 * 1024
 _PAGE_EVENTS = 2048
 
 
@@ -36,8 +43,10 @@ async def pages(visit: Visit, run: api.DescribeWorkflowExecutionResponse) -> Asy
 
 async def read(visit: Visit, run: api.DescribeWorkflowExecutionResponse) -> tuple[Story, Steps]:
     story, steps = Story(), Steps()
-    async for page in pages(visit, run):
-        async for event in paced(page):
-            story.add(event)
-            steps.add(event)
+    is_long = run.workflow_execution_info.history_size_bytes > _LONG_BYTES
+    async with visit.request.app[LONG_READS] if is_long else nullcontext():
+        async for page in pages(visit, run):
+            async for event in paced(page):
+                story.add(event)
+                steps.add(event)
     return story, steps

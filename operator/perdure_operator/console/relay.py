@@ -7,7 +7,7 @@ import secrets
 import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 from aiohttp import web
@@ -63,9 +63,10 @@ class _Relay:
         async with answer:
             kept = [(name, value) for name, value in answer.headers.items() if name.lower() not in _HOP_BY_HOP]
             response = web.StreamResponse(status=answer.status, headers=kept)
-            await response.prepare(request)
-            async for data in answer.content.iter_any():
-                await response.write(data)
+            with suppress(ConnectionResetError):  # The browser has gone on to another page.
+                await response.prepare(request)
+                async for data in answer.content.iter_any():
+                    await response.write(data)
             return response
 
 

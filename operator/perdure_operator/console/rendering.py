@@ -44,6 +44,7 @@ def _environment() -> Environment:
         "payload": payload_text,
         "quoted": words.quoted,
         "relative": words.relative,
+        "serving": words.serving,
         "shell": shlex.quote,
         "status": STATUS_NAMES.get,
         "status_word": words.status_word,

@@ -1,12 +1,9 @@
-"""One run: its page, and its history as a file."""
+"""The page of one run."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
-from urllib.parse import quote
 
-import msgspec
 from aiohttp import web
-from google.protobuf.json_format import MessageToDict
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 
 from perdure_operator.console import reading, values
@@ -30,35 +27,26 @@ class Window(NamedTuple):
     first: int  # Counted from one.
     total: int
 
+    @property
+    def last(self) -> int:
+        return self.first + len(self.rows) - 1
+
 
 async def show(visit: Visit) -> web.Response:
     run = await reading.describe(visit)
     story, steps = await reading.read(visit, run) if visit.sees_payloads else (None, None)
+    loads = await visit.loads()
     return await visit.page(
         "run",
         run=run,
         story=story,
-        verdict=verdict(run, story, (await visit.loads()).queues, visit.now),
+        verdict=verdict(run, story, loads.queues, visit.now),
+        fleets=loads.fleets,
         started=steps and attributes(steps[1][0]),
         window=steps and await _window(visit, run, steps),
         values=values,
         steps_shown=STEPS_SHOWN,
     )
-
-
-async def download(visit: Visit) -> web.StreamResponse:
-    run = await reading.describe(visit)
-    name = quote(f"{run.workflow_execution_info.execution.workflow_id[:150]}.json", safe="")
-    response = web.StreamResponse(headers={"Content-Disposition": f"attachment; filename*=UTF-8''{name}"})
-    response.content_type = "application/json"
-    separator = b'{"events": [\n'
-    async for page in reading.pages(visit, run):
-        lines = [msgspec.json.encode(MessageToDict(event)) async for event in paced(page)]
-        await response.prepare(visit.request)  # Only now, so that a refusal is still a page.
-        await response.write(separator + b",\n".join(lines))
-        separator = b",\n"
-    await response.write_eof(b"\n]}\n")
-    return response
 
 
 async def _window(visit: Visit, run: DescribeWorkflowExecutionResponse, steps: Steps) -> Window:

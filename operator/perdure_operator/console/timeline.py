@@ -85,6 +85,15 @@ class Row:
         return "Reset" if self._is_reset else _NAMES[kind_of(self._step[0])]
 
     @property
+    def is_local_activity(self) -> bool:
+        return self.kind == "marker" and local_activity(self._step[0]) is not None
+
+    @property
+    def is_culprit(self) -> bool:
+        """Whether a run that failed may have done so because of this step."""
+        return self.kind in ("activity", "child", "marker") and self.state in ("failed", "timed out")
+
+    @property
     def bars(self) -> list[Bar]:
         """History keeps an activity's last attempt alone, so the earlier ones share a bar."""
         before = Bar("retries" if self.attempt > 1 else "queued", self.begins, self.work_begins)

@@ -76,6 +76,8 @@ class Visit:
             fields = await self.request.post()
         except web.HTTPRequestEntityTooLarge:
             raise InvalidArgument("A form may hold 1 MiB. Send more with the command line.") from None
+        except ValueError:
+            raise InvalidArgument("The form cannot be read. It must be UTF-8.") from None
         return {name: value for name, value in fields.items() if isinstance(value, str)}
 
     async def call(self, request: Any, response_type: type[ResponseT]) -> ResponseT:
@@ -89,6 +91,8 @@ class Visit:
                 )
         except TimeoutError:
             raise DeadlineExceeded(f"{method} had no answer within {PATIENCE_SECONDS} seconds.") from None
+        finally:
+            self.now = self.service.clock.now()  # So that nothing in the answer seems to lie in the future.
 
     async def loads(self) -> WatchQueuesResponse:
         return await self.call(WatchQueuesRequest(self.namespace), WatchQueuesResponse)

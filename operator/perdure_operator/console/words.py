@@ -1,8 +1,9 @@
-"""Small pieces of wording that several pages share."""
+"""Small readings of the service's answers, which several pages share."""
 
 import msgspec
 from temporalio.api.workflow.v1 import WorkflowExecutionInfo
 
+from perdure.stream.extensions import FleetLoad
 from perdure_operator.engine.runs.attention import ATTRIBUTE, FAILING_ACTIVITY, FAILING_TASK
 from perdure_operator.engine.times import SECOND
 from perdure_operator.narration.text import duration
@@ -25,6 +26,12 @@ def quoted(text: str) -> str:
 
 def status_word(status: str) -> str:
     return _STATUS_WORDS.get(status, status)
+
+
+def serving(fleets: dict[str, FleetLoad], queue: str) -> dict[str, FleetLoad]:
+    return {
+        name: fleet for name, fleet in fleets.items() if any(queue in each for each in fleet.rollout.versions.values())
+    }
 
 
 def troubles(info: WorkflowExecutionInfo) -> list[str]:
