@@ -14,12 +14,15 @@ from perdure_operator.api.service import Service
 from perdure_operator.api.tls import Tls
 from perdure_operator.engine.errors import Refused
 from perdure_operator.history.calls import AwaitedCall
+from perdure_operator.history.pacing import Pace
 
 _SERVICES = ("temporal.api.workflowservice.v1.WorkflowService", "temporal.api.operatorservice.v1.OperatorService")
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 # A trailer over 8 KiB makes some clients drop the whole status, and the message is in it twice.
 _LONGEST_MESSAGE = 1000
 _LONGEST_STATUS = 4000
+_SECONDS_PER_CALL = 0.000_25  # Roughly what the library takes of the loop.
+_SECONDS_PER_BYTE = 1e-9
 _OPTIONS = [
     # Requests a little over the limit are read, so that they can be refused in the words that SDKs look for.
     ("grpc.max_receive_message_length", 8 * MAX_REQUEST_BYTES),
@@ -38,6 +41,7 @@ Context = grpc.aio.ServicerContext[bytes, bytes]
 class _Methods(grpc.GenericRpcHandler):
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._strangers = Pace()
         self._handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {}
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[bytes, bytes] | None":
@@ -61,17 +65,27 @@ class _Methods(grpc.GenericRpcHandler):
         try:
             handler, request = self._service.read(method, data)
         except Refused as refusal:
+            await _pay(self._strangers, data)
             return refusal
         metadata: Any = context.invocation_metadata() or ()  # Only the values of `-bin` keys are bytes.
         call = AwaitedCall(handler, request, context.time_remaining() or 0, call_headers(metadata))
         call.size = len(data)
-        if isinstance(outcome := await self._service.outcome_of(method, call), Refused):
+        outcome = await self._service.outcome_of(method, call)
+        await _pay(self._service.quotas.pace_of(call) if call.caller.rights else self._strangers, data)
+        if isinstance(outcome, Refused):
             return outcome
         if len(reply := outcome.SerializeToString()) > SMALL_REPLY_BYTES:
             if isinstance(release := self._service.quotas.hold_reply(call, len(reply)), Refused):
                 return release
             context.add_done_callback(lambda _: release())  # type: ignore[arg-type]
         return reply
+
+
+async def _pay(pace: Pace, request: bytes) -> None:
+    """gRPC hands calls over in one line. A busy caller's replies wait until that is short, so others' calls do not."""
+    pace.charge(_SECONDS_PER_CALL + len(request) * _SECONDS_PER_BYTE)
+    if pace.is_due():
+        await pace.rest()
 
 
 def _refuse(context: Context, refusal: Refused) -> bytes:

@@ -8,6 +8,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _SLICE_SECONDS = 0.002
+_IDLE_TURN_SECONDS = 0.000_03
+_IDLE_TURNS = 4
+_BUSY_TURNS = 16
 
 
 async def paced(items: Iterable[T]) -> AsyncIterator[T]:
@@ -21,25 +24,46 @@ async def paced(items: Iterable[T]) -> AsyncIterator[T]:
 
 
 class Pace:
-    """Shared by tasks that should together take no more than a slice from each turn of the loop."""
+    """Shared by one tenant's tasks. After each slice of their work, everyone else's runs until there is none left.
+
+    One turn of the loop would not do for that, since a call on gRPC takes about ten.
+    """
 
     def __init__(self) -> None:
-        self._slice_ends: float | None = None
+        self._spent = 0.0
+        self._asked_at: float | None = None  # In this turn of the loop.
         self._queue = asyncio.Lock()
 
     def is_due(self) -> bool:
-        """Whether to `rest` before the next piece of work."""
-        if self._slice_ends is None:
-            self._slice_ends = time.monotonic() + _SLICE_SECONDS
+        """Whether to `rest` before the next piece of work. The time between two asks in one turn counts as work."""
+        now = time.monotonic()
+        if self._asked_at is None:
             asyncio.get_running_loop().call_soon(self._end_turn)
-            return False
-        return time.monotonic() > self._slice_ends
+        else:
+            self._spent += now - self._asked_at
+        self._asked_at = now
+        return self._spent > _SLICE_SECONDS
+
+    def charge(self, seconds: float) -> None:
+        """For work that a library did out of our sight."""
+        self._spent += seconds
 
     async def rest(self) -> None:
         async with self._queue:
-            await asyncio.sleep(0)
-            while self.is_due():
-                await asyncio.sleep(0)
+            if self._spent > _SLICE_SECONDS:
+                await _give_way(2 * self._spent)
+                self._spent = 0
+        self.is_due()
 
     def _end_turn(self) -> None:
-        self._slice_ends = None
+        self._asked_at = None
+
+
+async def _give_way(seconds: float) -> None:
+    """Returns once the loop is idle, or else after so many seconds and enough turns."""
+    began = before = time.monotonic()
+    turns = idle_turns = 0
+    while idle_turns < _IDLE_TURNS and (turns < _BUSY_TURNS or before < began + seconds):
+        await asyncio.sleep(0)
+        now = time.monotonic()
+        turns, idle_turns, before = turns + 1, idle_turns + 1 if now - before < _IDLE_TURN_SECONDS else 0, now

@@ -326,7 +326,9 @@ class Partition:
         async with self._scanning if later.is_scan else self._reading:
             if self._pace.is_due():
                 await self._pace.rest()
-            return await later.read()
+            response = await later.read()
+            self._pace.is_due()  # A read that never waited counts as work.
+            return response
 
     def _suspect(self) -> dict[str, str]:
         if self._applying:
