@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import subprocess
 import time
@@ -77,9 +78,10 @@ async def fill(server: Server) -> None:
     await client.close()
 
 
-def milliseconds(command: list[object], case: Case, folder: str) -> float:
+def milliseconds(command: list[str], case: Case, folder: str, server: Server) -> float:
+    variables = os.environ | {"PERDURE_ADDRESS": server.http_url, "TEMPORAL_ADDRESS": server.grpc_address}
     started_at = time.perf_counter()
-    output = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, check=True).stdout
+    output = subprocess.run(command, cwd=folder, env=variables, capture_output=True, check=True).stdout
     seconds = time.perf_counter() - started_at
     check(min(len(re.findall(case.shows, output.decode())), case.times), case.times)
     return seconds * 1000
@@ -96,12 +98,12 @@ def main(rounds: int, docs: bool) -> None:
         lines = [{"productId": number, "price": 28.99, "quantity": 2} for number in range(INPUT_LINES)]
         Path(folder, "large.json").write_text(json.dumps(lines))
         for case in CASES * rounds:
-            commands: dict[str, list[object]] = {
-                "temporal": [temporal, "workflow", *case.temporal.split(), "--address", server.grpc_address],
-                "sqlite": [PERDURE, *case.perdure.split(), *["--address", server.http_url] * (case.name != "Help")],
+            commands = {
+                "temporal": [temporal, "workflow", *case.temporal.split()],
+                "sqlite": [str(PERDURE), *case.perdure.split()],
             }
             for system, command in commands.items():
-                table.add(Metric(case.name, "ms"), system, milliseconds(command, case, folder))
+                table.add(Metric(case.name, "ms"), system, milliseconds(command, case, folder, server))
     click.echo(table)
     if docs:
         write_into(ROOT / "docs/performance.md", "command-line", table)

@@ -71,7 +71,7 @@ def _bare(word: str) -> Any:
     return Decimal(word) if _NUMBER.match(word) else _WORDS.get(word, word)
 
 
-class _Composer(Composer, yaml.CBaseLoader):  # type: ignore[misc]
+class _Composer(Composer, yaml.CBaseLoader):
     """Parses in C, but composes in Python, where deep nesting is an error and no crash. It adds no tag to a node."""
 
     def __init__(self, text: str) -> None:

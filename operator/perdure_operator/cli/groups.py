@@ -41,8 +41,9 @@ def _plain_errors() -> Iterator[None]:
     except click.exceptions.NoArgsIsHelpError:
         raise
     except click.UsageError as error:
+        cause = " ".join(error.format_message().split())
         hint = f" See `{error.ctx.command_path} --help`." if error.ctx else ""
-        raise Stop(" ".join(error.format_message().split()) + hint) from error
+        raise Stop(cause + "." * cause[-1:].isalnum() + hint) from error
     except click.ClickException as error:
         shown = click.ClickException(harmless(error.message))
         shown.exit_code = error.exit_code  # type: ignore[misc]

@@ -66,7 +66,9 @@ async def move(
     else:
         chosen = await _matching(session, query, name, source)
     runs = [run for run in chosen if run.version != version]
-    pinned = VersioningOverride.PinnedOverride(behavior="PINNED_OVERRIDE_BEHAVIOR_PINNED", version=destination)
+    pinned = VersioningOverride.PinnedOverride(
+        behavior=VersioningOverride.PINNED_OVERRIDE_BEHAVIOR_PINNED, version=destination
+    )
     moved, refusals = (runs, {}) if dry_run else await _move_all(session, runs, VersioningOverride(pinned=pinned))
     if form:
         records = [{"workflowId": run.workflow_id, "runId": run.run_id, "from": run.version} for run in moved]
