@@ -68,6 +68,14 @@ async def test_whatever_needs_a_worker_wakes_one(namespace, client):
     assert await gate.result() == "passed"
 
 
+def test_an_activity_between_attempts_keeps_no_pod_and_its_retry_wakes_one(namespace):
+    namespace.apply(code(), deployment(scaleDownDelay="1s"), execution("charge", "Charge", 2, 12))
+    namespace.waiting_on("wfe/charge", "attempt 2 of 2, due at")
+    eventually(lambda: replicas(namespace) == 0)
+    assert namespace.get("wfe/charge")["status"]["phase"] == "Running"
+    namespace.status("wfe/charge", phase="Failed")
+
+
 def test_a_sleeping_run_keeps_no_pod_and_its_timer_wakes_one(namespace):
     namespace.apply(code(), deployment(scaleDownDelay="1s"), execution("nap", "Nap", 15))
     namespace.waiting_on("wfe/nap", "a timer")
@@ -135,12 +143,15 @@ async def test_an_activity_that_was_handed_off_keeps_no_pod(namespace, client):
     assert await handle.result() == "done"
 
 
-def test_a_queues_limit_holds_work_back_without_calling_for_pods(namespace):
+def test_a_queues_limit_holds_work_back_across_a_failover_and_calls_for_no_pods(installation, namespace):
     namespace.apply(code(), task_queue(maxConcurrentActivities=1), deployment(tasksPerReplica=2, maxReplicas=5))
     for number in range(5):
         namespace.apply(execution(f"run-{number}", "Occupy", 3600))
         namespace.status("tq/work", running=1, backlog=number)
-    namespace.waiting_on("wfe/run-4", "in queue work, which is at its limit")
+    installation.delete_pods()
+    namespace.apply(execution("run-5", "Occupy", 3600))
+    namespace.waiting_on("wfe/run-5", "in queue work, which is at its limit")
+    namespace.status("tq/work", running=1, backlog=5)
     assert replicas(namespace) == 1
 
     namespace.kubectl("delete", "tq/work")

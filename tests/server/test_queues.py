@@ -70,10 +70,11 @@ async def test_the_concurrency_limit_holds_for_eager_tasks_and_across_a_restart(
     assert (await waiting).activity_id == "b"
 
 
-async def test_the_rate_limit_spaces_activities(stage):
+async def test_the_rate_limit_spaces_activities_across_a_restart(stage):
     await limit(stage, max_activities_per_second=0.1)
     await stage.begin(activity("a"), activity("b"))
     await stage.activity()
+    await stage.open()
     waiting = stage.activity()
     await stage.skip(5)
     assert not waiting.done()

@@ -7,6 +7,7 @@ from perdure_operator.engine.errors import DeadlineExceeded, Internal, Refused, 
 from perdure_operator.history.calls import Call
 from perdure_operator.history.handlers.table import HANDLERS
 from perdure_operator.history.partition import Partition
+from perdure_operator.history.queues.pollers import WORKER_HEADER
 from tests.simulation.store import FaultyStore
 from tests.simulation.world import OwnFault, SkewedClock
 
@@ -23,6 +24,8 @@ class Wire(Call):
 
     def __init__(self, replica, method, request, on_outcome, timeout=0, slots=1):
         super().__init__(HANDLERS[method], copy_of(request), timeout, slots)
+        if "/" in getattr(request, "identity", ""):  # The worker is named after its pod.
+            self.headers = {WORKER_HEADER: request.identity}
         self.replica = replica
         self.method = method
         self.on_outcome = on_outcome

@@ -6,6 +6,7 @@ from perdure_operator.engine.runs import deadlines
 from perdure_operator.engine.runs.state import HEADER
 from perdure_operator.engine.times import NEVER
 from perdure_operator.history import codec
+from perdure_operator.history.queues.queue import QueueRecord
 from perdure_operator.stores.contract import STILL_OPEN, Chunk, StoredRun
 from tests.simulation.history import History
 
@@ -51,6 +52,7 @@ class Ledger:
         self._world = world
         self._by_key = {}
         self._waiting = {}
+        self._holds = set()  # The lanes whose tasks run in a pod.
         self._commits = 0
         self.runs = {}  # By run id.
         self.open = {}  # By workflow id.
@@ -116,5 +118,11 @@ class Ledger:
         tasks = [(entry.row.run_id, *task) for entry in self.open.values() for task in entry.tasks.items()]
         self.loads = Counter([load for _, _, load in tasks])
         needed = sorted([(run_id, part_id) for run_id, part_id, (_, is_running) in tasks if not is_running])
-        stored = sorted(self._waiting.values())
+        for kind, _, body in batch.documents:
+            if kind == "queue":
+                self._holds |= {lane for lane, key, _ in codec.decode(body, QueueRecord).lanes if key.holder}
+        held = Counter(task for (lane, _), task in self._waiting.items() if lane in self._holds)
+        running = Counter((run_id, part_id) for run_id, part_id, (_, is_running) in tasks if is_running)
+        assert held <= running, f"pods are said to hold {list(held - running)}, which do not run"
+        stored = sorted(task for (lane, _), task in self._waiting.items() if lane not in self._holds)
         assert stored == needed, f"the stored backlog is {stored}, and the runs need {needed}"

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import ExitStack, closing, contextmanager
+from itertools import product
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -22,6 +23,7 @@ from tests.simulation.cluster import Cluster
 from tests.simulation.ledger import Ledger
 from tests.simulation.loop import VirtualLoop
 from tests.simulation.programs import QUEUES
+from tests.simulation.steward import VERSIONS, Steward
 from tests.simulation.store import Disk
 from tests.simulation.witness import Witness
 from tests.simulation.workers import Worker, read_history
@@ -105,8 +107,11 @@ async def _play(world, disk, ledger):
     cluster = Cluster(world, disk, witness, limits)
     clients = Clients(world, cluster, ledger)
     callers = [world.spawn(clients.watch_queues())]
-    for queue in (*QUEUES, world.pick(*QUEUES)):
-        callers += Worker(world, cluster, queue).start()
+    steward, versions = Steward(world, cluster), world.pick([""], [""], VERSIONS)
+    for queue, version in product((*QUEUES, world.pick(*QUEUES)), versions):
+        callers += Worker(world, cluster, queue, version).start()
+    if versions == VERSIONS:
+        world.spawn(steward.meddle())
 
     world.spawn(cluster.suffer())
     acts = await clients.act(times=world.pick(5, 12, 25))
@@ -122,6 +127,7 @@ async def _play(world, disk, ledger):
         await clients.unpause_activities()
         await asyncio.sleep(5)
 
+    await steward.check_that_nothing_is_left()
     witness.close_the_books()
     audit.check_runs(ledger, world.set_aside)
     await _read_back_and_expire(world, disk, ledger, cluster)

@@ -1,6 +1,7 @@
 """Workers of both kinds: those that make offers on the stream, and those that use long polls."""
 
 import asyncio
+import re
 
 from temporalio.api.enums.v1 import QueryResultType, TaskQueueKind
 from temporalio.api.workflowservice import v1 as api
@@ -27,11 +28,13 @@ async def read_history(cluster, execution, token=b"", **options):
 
 
 class Worker:
-    def __init__(self, world, cluster, queue):
+    def __init__(self, world, cluster, queue, version=""):
         self._world = world
         self._cluster = cluster
         self._queue = queue
         self._name = world.name("worker")
+        if version:
+            self._name = f"shop/{version}/{re.sub('[^a-z0-9]', '-', self._name)}/worker"
         self._sticky = None
         if world.chance(0.7):
             self._sticky = {"name": self._name, "kind": TaskQueueKind.TASK_QUEUE_KIND_STICKY, "normal_name": queue}

@@ -42,8 +42,8 @@ class Occupy:
 @workflow.defn
 class Charge:
     @workflow.run
-    async def run(self, attempts: int) -> None:
-        retry = RetryPolicy(initial_interval=AN_HOUR, maximum_attempts=attempts)
+    async def run(self, attempts: int, pause_seconds: float = 3600) -> None:
+        retry = RetryPolicy(initial_interval=timedelta(seconds=pause_seconds), maximum_attempts=attempts)
         await workflow.execute_activity(charge, start_to_close_timeout=AN_HOUR, retry_policy=retry)
 
 

@@ -108,7 +108,7 @@ class Fleets:
 
     def _version_load(self, name: str, fleet: Fleet, version: str) -> VersionLoad:
         board, record, template = self._namespace.board, fleet.records[version], template_name(name, version)
-        queues = [board.queues[queue] for queue in _queues(fleet, version) if queue in board.queues]
+        queues = [board.queues[queue] for queue in sorted(_queues(fleet, version)) if queue in board.queues]
         polls = _polls(fleet, version) if record.polls else _expected_polls(fleet, version, template)
         declared = next((each for each in polls.values() if not is_template(each)), "")
         deployment = self._namespace.deployments.by_name.get(declared.partition(".")[0])
@@ -117,7 +117,7 @@ class Fleets:
             backlog=sum(self._backlog(queue, polls) for queue in queues),
             holders=tuple(self._holders(queues, name, version)),
             pods=tuple(sorted({it.pod for it in sighted if it and (it.deployment, it.version) == (name, version)})),
-            polled_queues=frozenset(queue for queue, _ in record.polls),
+            polled_queues=tuple(dict.fromkeys(queue for queue, _ in record.polls)),
             pinned_runs=self._pins.get(template, 0) * fleet.rollout.pins_runs + self._pins.get(declared, 0),
             failed_tasks=record.failed_tasks,
             declares=declared,

@@ -33,7 +33,7 @@ class World:
         return self.wait()
 
     def poll(self, version, queues=("q",)):
-        return self.report(version, polled_queues=frozenset(queues))
+        return self.report(version, polled_queues=tuple(queues))
 
     def load(self):
         return FleetLoad(1, self.rollout, {name: self.loads.get(name, VersionLoad()) for name in self.rollout.versions})
@@ -167,7 +167,7 @@ def test_a_rollback_to_a_version_that_has_gone_needs_a_trial_and_no_steps(world)
 def test_a_declared_version_stays_while_temporals_rules_route_to_it(world):
     world.report("v1", declares="own.1", is_routed=True)
     world.apply("v2", steps=STEPS)
-    assert world.report("v2", polled_queues=frozenset("q"), declares="own.2") == "v1 Retiring 0, v2 Current 1"
+    assert world.report("v2", polled_queues=("q",), declares="own.2") == "v1 Retiring 0, v2 Current 1"
     assert world.report("v1", is_routed=False) == "v2 Current 1"
 
 

@@ -42,7 +42,7 @@ def plan_rollout(
         ramp=None,
         pins_runs=policy.existing_runs == "Pin",
     )
-    unpolled = sorted(served.intersection(newest.queues) - load.polled_queues)
+    unpolled = [queue for queue in newest.queues if queue in served and queue not in load.polled_queues]
     is_suspect = trouble and not ramp and name not in (lineage.current, *before.trusted)
     if not load.polled_queues or unpolled or is_suspect:
         return RolloutPlan(lineage, _trial(lineage, name, unpolled, trouble), is_on_trial=True)

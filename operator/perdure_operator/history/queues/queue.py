@@ -4,6 +4,7 @@ from math import ceil
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 from temporalio.api.taskqueue.v1 import TaskQueueConfig
 
 from perdure.stream.extensions import QueueLimits, QueueLoad
@@ -26,6 +27,7 @@ class QueueRecord(Struct, array_like=True):
     workflow_tasks_running: int = 0
     activities_running: int = 0
     lanes: list[tuple[int, LaneKey, int]] = []
+    last_turn_at: int = 0
 
 
 class Queue:
@@ -44,7 +46,7 @@ class Queue:
         self.pools: dict[tuple[Kind, str], Pool] = {}  # By version too.
         self.sightings: dict[tuple[Kind, str], Sighting] = {}  # By identity too.
         self.workers_rate: float | None = None
-        self._last_turn_at = 0
+        self._last_turn_at = record.last_turn_at
 
     def home_of(self, key: LaneKey) -> dict[LaneKey, Lane]:
         return self.holds if key.holder else self.lanes
@@ -55,7 +57,7 @@ class Queue:
     def record(self) -> QueueRecord | None:
         lanes = [(lane.id, lane.key, lane.backlog) for lane in self.all_lanes()]
         record = QueueRecord(self.limits, self.config, self.running[WORKFLOW], self.running[ACTIVITY], lanes)
-        return None if record == QueueRecord() else record
+        return None if record == QueueRecord() else replace(record, last_turn_at=self._last_turn_at)
 
     def backlog(self, kind: Kind | None = None) -> int:
         return sum(lane.backlog for lane in self.lanes.values() if kind in (None, lane.key.kind))
