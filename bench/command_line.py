@@ -1,6 +1,7 @@
 """`perdure` beside Temporal's CLI. Both ask the same Perdure server, so that only the commands differ."""
 
 import asyncio
+import compileall
 import json
 import os
 import re
@@ -93,6 +94,8 @@ def milliseconds(command: list[str], case: Case, folder: str, server: Server) ->
 def main(rounds: int, docs: bool) -> None:
     """Times each command from its start to its end."""
     table, temporal = Table(), find_program("temporal")
+    for package in ("sdk", "operator"):  # As pip does when it installs them.
+        compileall.compile_dir(ROOT / package, quiet=1)
     with perdure_on_sqlite() as server, TemporaryDirectory() as folder:
         asyncio.run(fill(server))
         lines = [{"productId": number, "price": 28.99, "quantity": 2} for number in range(INPUT_LINES)]
