@@ -6,6 +6,7 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
 from e2e.cluster.kubectl import eventually, headline
 from e2e.cluster.manifests import code, deployment, execution, task_queue
+from e2e.cluster.test_tenancy import backup_of_claim, comes_to_hold, make_again
 from perdure.client import WorkflowFailureError
 from perdure.exceptions import CancelledError
 
@@ -154,10 +155,13 @@ def test_absence_leaves_an_orphan_that_the_same_manifest_takes_up(installation, 
     eventually(lambda: not namespace.all("wfe", "--selector=perdure.dev/mirror"))
 
 
-async def test_deleting_the_namespace_cancels_nothing(namespace, client):
+async def test_deleting_the_namespace_cancels_nothing(installation, namespace, client):
     namespace.apply(execution("order", "Gate"))
     namespace.status("wfe/order", phase="Running")
-    namespace.delete(wait=True)
+    claim = backup_of_claim(namespace)
+    make_again(namespace)
+    namespace.apply(claim)
+    await comes_to_hold(installation, namespace, "order")
     assert not await is_asked_to_stop(client, "order")
 
 
