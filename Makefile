@@ -30,7 +30,8 @@ e2e: $(INSTALLED) .tools  ## On a kind cluster, which `kind delete cluster --nam
 	kind export kubeconfig --name perdure || kind create cluster --name perdure
 	docker build --tag perdure:dev .
 	docker build --tag perdure-orders:dev examples/orders
-	kind load docker-image --name perdure perdure:dev perdure-orders:dev
+	rm -rf $(VENV)/hello && $(BIN)/perdure init $(VENV)/hello && docker build --tag hello:dev $(VENV)/hello
+	kind load docker-image --name perdure perdure:dev perdure-orders:dev hello:dev
 	$(BIN)/pytest e2e
 
 crds: $(INSTALLED)  ## Generates crds/, and the chart's copy, from the models

@@ -1,5 +1,7 @@
 import asyncio
 import json
+import sys
+from pathlib import Path
 
 import pytest
 from temporalio.api.workflowservice.v1 import (
@@ -9,6 +11,8 @@ from temporalio.api.workflowservice.v1 import (
 
 from e2e.cluster.kubectl import eventually, run
 from e2e.cluster.manifests import SDKS, code, deployment, execution
+
+PERDURE = Path(sys.executable).with_name("perdure")
 
 
 def edition(name, sdk="perdure", *, variables=(), container=(), **rollout):
@@ -70,11 +74,11 @@ async def test_a_run_finishes_on_the_version_that_began_it(namespace, client, sd
     wait_for_versions(namespace, **{two: 0})
 
 
-async def test_a_continuation_and_a_moved_run_go_to_the_newest(installation, namespace, client):
+async def test_a_continuation_and_a_moved_run_go_to_the_newest(namespace, client):
     roll_out(namespace, edition("one"))
     continuing, moved = await begin(client, "continuing"), await begin(client, "moved")
     two = roll_out(namespace, edition("two"))
-    run("perdure", "move", "moved", "--namespace", namespace.name)
+    run(PERDURE, "--namespace", namespace.name, "move", "work", "moved")
     assert await end(moved) == ["one", "two"]
     assert await end(continuing) == ["one", "one", "two", "two"]
     wait_for_versions(namespace, **{two: 0})
