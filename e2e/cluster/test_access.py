@@ -7,7 +7,7 @@ import socket
 import ssl
 import sys
 import textwrap
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import aiohttp
 import pytest
@@ -19,6 +19,8 @@ from e2e.cluster.kubectl import CommandFailed, Namespace, eventually, run
 from e2e.cluster.manifests import code, deployment, execution
 from e2e.cluster.recipes import application, snippets
 from perdure_operator.controllers.access.certificates import issue, new_ca
+from perdure_operator.controllers.access.keys import Keys, TlsSettings, UnusableSecret
+from perdure_operator.controllers.kube.client import Kube
 from tests.api.matrix import ALLOWED, ANYONE, Doors
 
 UNAUTHENTICATED = RPCStatusCode.UNAUTHENTICATED
@@ -147,6 +149,19 @@ async def test_a_workers_credential_ends_with_its_deployment_for_good(installati
     namespace.status("wfe/echo", result="1")
 
 
+def test_revoking_a_credential_replaces_the_pods_that_have_it(namespace):
+    def pods():
+        return {pod["metadata"]["name"] for pod in namespace.all("pods")}
+
+    namespace.apply(code(), deployment(minReplicas=1))
+    version, old = namespace.status("wfd/work", readyReplicas=1)["currentVersion"], pods()
+    namespace.kubectl("annotate", "wfd/work", "--overwrite", "perdure.dev/credential-id=2")
+    eventually(pods, lambda names: names and names.isdisjoint(old))
+    namespace.apply(execution("echo", "Echo", 1))
+    namespace.status("wfe/echo", result="1")
+    assert namespace.status("wfd/work")["currentVersion"] == version
+
+
 async def test_a_workers_credential_outlasts_a_restore_and_the_loss_of_secrets(installation, namespace):
     namespace.apply(deployment())
     token, ca = worker_token(namespace), installation.ca
@@ -227,6 +242,25 @@ async def test_new_callers_are_refused_while_kubernetes_cannot_check_them(instal
         finally:
             set_rules(rules)
             installation.install("--force-conflicts")
+
+
+async def test_a_replica_renews_its_certificate_and_keeps_it_when_the_ca_is_damaged(namespace):
+    now, settings = datetime.now(UTC) - timedelta(days=16), TlsSettings("perdure.home.svc", "cluster.local")
+    async with Kube.connect() as kube:
+        keys, twin = await asyncio.gather(*(Keys.load(kube, namespace.name, settings, lambda: now) for _ in range(2)))
+        assert (keys.access.ca, keys.access.own_token) == (twin.access.ca, twin.access.own_token)
+        tls, first = keys.access.tls, keys.access.tls.certificate
+        await keys.refresh()
+        assert tls.certificate == first
+        now = datetime.now(UTC)
+        await keys.refresh()
+        renewed = tls.certificate
+        assert (renewed.ca, renewed.chain == first.chain) == (first.ca, False)
+
+        namespace.kubectl("patch", "secret/perdure-ca", "--patch", '{"stringData": {"ca.crt": "damaged"}}')
+        with pytest.raises(UnusableSecret, match="perdure-ca cannot be used"):
+            await keys.refresh()
+        assert tls.certificate == renewed
 
 
 def test_a_users_own_certificate_is_served_and_followed(installation, namespace):

@@ -7,7 +7,7 @@ from temporalio.api.workflowservice import v1 as api
 from temporalio.service import RPCStatusCode
 
 from perdure.stream import connection
-from perdure_operator.api import permits
+from perdure_operator.api import permits, stream_door
 from perdure_operator.api.permits import FRESH_SECONDS, GRACE_SECONDS, Permits
 from perdure_operator.engine.errors import Unauthenticated, Unavailable
 from tests.api.conftest import Registry
@@ -67,6 +67,17 @@ async def test_a_long_poll_ends_with_its_credential(site, door):
         del site.registry.tokens["work-token"]
         site.skip(FRESH_SECONDS)
         assert await poll == RPCStatusCode.UNAUTHENTICATED
+
+
+async def test_an_idle_stream_is_closed_once_its_credential_has_ended(site, monkeypatch):
+    monkeypatch.setattr(stream_door, "_RECHECK_SECONDS", 0.001)
+    client = await site.client("view")
+    del site.registry.tokens["view-token"]
+    site.skip(FRESH_SECONDS)
+    while client.connection.is_connected:
+        await asyncio.sleep(0.001)
+    with refused(RPCStatusCode.UNAUTHENTICATED, "api_key"):
+        await client.count_workflows()
 
 
 async def test_a_token_in_a_file_is_renewed_under_an_open_offer(site, tmp_path, monkeypatch):

@@ -15,12 +15,13 @@ from perdure_operator.api.quotas import SMALL_REPLY_BYTES
 from perdure_operator.api.security import call_headers
 from perdure_operator.api.service import Service
 from perdure_operator.api.teams import Teams
-from perdure_operator.engine.errors import Refused, Unauthenticated
+from perdure_operator.engine.errors import Refused, Unauthenticated, Unavailable
 from perdure_operator.history.callers import Caller, Right
 from perdure_operator.history.calls import TOKEN, Call, Handler, Response
 from perdure_operator.history.pacing import Pace
 
 _HEARTBEAT_SECONDS = 20
+_RECHECK_SECONDS = 60
 _MOST_SLOTS = 1_000_000
 # Past either, nothing more is read from a caller until it has taken some of its responses.
 _MOST_UNSENT = 10_000
@@ -73,6 +74,7 @@ class Conversation:
 
     async def hold(self, abort: Callable[[], None]) -> None:
         writer, pace = asyncio.create_task(self._write(abort)), self._pace
+        checker = asyncio.create_task(self._close_when_revoked())
         try:
             async for frame in self._socket:
                 if frame.type == WSMsgType.ERROR:
@@ -93,6 +95,7 @@ class Conversation:
             )
         finally:
             writer.cancel()
+            checker.cancel()
             self._all_sent.set()
             for call in list(self.calls.values()):
                 self._service.cancel(call)
@@ -168,6 +171,15 @@ class Conversation:
             call.caller = Caller(origin.caller, cast(frozenset[Right], origin.rights))
         self.calls[message.id], call.size = call, len(message.request)
         self._service.submit(message.method, call)
+
+    async def _close_when_revoked(self) -> None:
+        """Its calls are refused by then, but it would go on taking one of its team's places."""
+        with suppress(Unauthenticated):
+            while True:
+                await asyncio.sleep(_RECHECK_SECONDS)
+                with suppress(Unavailable):
+                    await self._service.gate.caller(self.headers.get(TOKEN, ""))
+        await self._socket.close(code=WSCloseCode.POLICY_VIOLATION, message=b"The credential has ended.")
 
     async def _write(self, abort: Callable[[], None]) -> None:
         loop, patience = asyncio.get_running_loop(), self._service.limits.unread_reply_seconds

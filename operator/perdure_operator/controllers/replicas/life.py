@@ -11,6 +11,7 @@ from typing import NamedTuple
 from perdure_operator.api.origins import host_and_port
 from perdure_operator.api.security import Security
 from perdure_operator.api.server import serve
+from perdure_operator.console.app import mount
 from perdure_operator.controllers import metrics
 from perdure_operator.controllers.access.authority import KubernetesAuthority
 from perdure_operator.controllers.access.controller import publish_ca
@@ -68,6 +69,7 @@ async def operate(settings: Settings, stop: asyncio.Event) -> None:
             provisioned=binder.exists,
             placement=placement,
             security=Security(authority, access.tls, access.own_token),
+            mount=mount,
         )
         server = await stack.enter_async_context(serving)
         logger.info("Replica %s is serving.", me)
