@@ -42,7 +42,7 @@ REFUSED = {
     "# nothing\n": "empty",
     "a: !!python/object/apply:os.getcwd []": "tag",
     "a: &a [*a]": "holds itself",
-    "[" * 5000: "nested too deeply",
+    "[" * 5000: "nested too deeply|maximum nesting depth",  # Whichever parser reaches its limit first.
     "a: " + "[" * 50_000: "nest",
     BOMB: "stands for more than",
 }

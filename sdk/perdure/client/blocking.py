@@ -46,15 +46,28 @@ class _Background:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
-                self._thread = threading.Thread(target=self._loop.run_forever, name="perdure client", daemon=True)
-                self._thread.start()
+                self._run(self._loop)
             return self._loop
+
+    def _run(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._thread = threading.Thread(target=loop.run_forever, name="perdure client", daemon=True)
+        self._thread.start()
 
     def stop(self) -> None:
         """Leaves the loop stopped, so that its connections are closed at exit like any others."""
-        if self._loop:
+        if self._loop and threading.current_thread() is not self._thread:
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
+
+    def pause(self) -> None:
+        """A lock that the thread held at a fork would stay held in the child."""
+        self._lock.acquire()
+        self.stop()
+
+    def resume(self) -> None:
+        if self._loop and not self._thread.is_alive():
+            self._run(self._loop)
+        self._lock.release()
 
     def forget(self) -> None:
         """A fork has no copy of the thread. It shares the loop's sockets, so it must not even collect them."""
@@ -64,7 +77,7 @@ class _Background:
 
 _background = _Background()
 atexit.register(_background.stop)
-os.register_at_fork(after_in_child=_background.forget)
+os.register_at_fork(before=_background.pause, after_in_parent=_background.resume, after_in_child=_background.forget)
 
 
 class Blocking:
