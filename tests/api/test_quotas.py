@@ -3,11 +3,11 @@
 from contextlib import ExitStack
 from pathlib import Path
 
+import grpc
 import pytest
 from temporalio.api.workflowservice import v1 as api
 
 from perdure_operator.api.quotas import Quotas
-from perdure_operator.api.teams import Teams
 from perdure_operator.engine.errors import PermissionDenied, ResourceExhausted, Unavailable
 from perdure_operator.engine.limits import KIB, Limits
 from perdure_operator.history.callers import Caller
@@ -61,17 +61,20 @@ async def test_unread_replies_hold_back_their_own_namespace_and_its_tasks_last()
     assert callable(quotas.hold_reply(call_of(QUERY), 1))
 
 
-async def test_a_namespaces_accounts_and_workers_share_its_streams():
-    teams = Teams(most_streams=2)
-    with ExitStack() as streams:
-        pace = streams.enter_context(teams.stream_of(Caller("system:serviceaccount:shop:one")))
-        with teams.stream_of(Caller("workflowdeployment:shop/payments")) as shared:
-            with pytest.raises(ResourceExhausted, match="Namespace shop"):
-                streams.enter_context(teams.stream_of(Caller("system:serviceaccount:shop:another")))
-            assert (
-                streams.enter_context(teams.stream_of(Caller("system:serviceaccount:bank:one"))) is not pace is shared
-            )
-        streams.enter_context(teams.stream_of(Caller("system:serviceaccount:shop:another")))
+async def test_a_namespaces_accounts_and_workers_share_its_streams(server):
+    names = ("system:serviceaccount:shop:one", "workflowdeployment:shop/payments", "system:serviceaccount:bank:one")
+    account, worker, neighbour = (server.service.teams.of(Caller(name)) for name in names)
+    with account.stream(most=1), neighbour.stream(most=1), pytest.raises(ResourceExhausted, match="Namespace shop"):
+        ExitStack().enter_context(worker.stream(most=1))
+    with worker.stream(most=1):
+        assert worker.pace is account.pace is not neighbour.pace
+
+
+async def test_a_strangers_request_is_refused_before_it_is_sent(site):
+    credentials = grpc.ssl_channel_credentials(site.ca.certificate)
+    async with grpc.aio.secure_channel(site.server.address, credentials) as channel:
+        call = channel.stream_unary(f"/temporal.api.workflowservice.v1.WorkflowService/{START}")(timeout=30)
+        assert await call.code() == grpc.StatusCode.UNAUTHENTICATED
 
 
 async def test_a_stranger_cannot_use_up_a_namespaces_rate(site):

@@ -11,10 +11,10 @@ from perdure_operator.api.origins import host_and_port
 from perdure_operator.api.quotas import SMALL_REPLY_BYTES
 from perdure_operator.api.security import call_headers
 from perdure_operator.api.service import Service
+from perdure_operator.api.teams import Team
 from perdure_operator.api.tls import Tls
-from perdure_operator.engine.errors import Refused
-from perdure_operator.history.calls import AwaitedCall
-from perdure_operator.history.pacing import Pace
+from perdure_operator.engine.errors import InvalidArgument, Refused
+from perdure_operator.history.calls import TOKEN, AwaitedCall
 
 _SERVICES = ("temporal.api.workflowservice.v1.WorkflowService", "temporal.api.operatorservice.v1.OperatorService")
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
@@ -41,7 +41,6 @@ Context = grpc.aio.ServicerContext[bytes, bytes]
 class _Methods(grpc.GenericRpcHandler):
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._strangers = Pace()
         self._handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {}
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[bytes, bytes] | None":
@@ -52,27 +51,26 @@ class _Methods(grpc.GenericRpcHandler):
         if service not in _SERVICES or hasattr(extensions, f"{method}Request"):
             return None
 
-        async def handle(data: bytes, context: Context) -> bytes:
-            outcome = await self._call(method, data, context)
+        async def handle(_: object, context: Context) -> bytes:
+            try:
+                outcome = await self._call(method, context)
+            except Refused as refusal:
+                return _refuse(context, refusal)
             return _refuse(context, outcome) if isinstance(outcome, Refused) else outcome
 
-        handler = grpc.unary_unary_rpc_method_handler(handle)
+        # On the wire a unary call is a stream of one request. Served as a stream, it is not read until we say so.
+        handler = grpc.stream_unary_rpc_method_handler(handle)
         if self._service.serves(method):
             self._handlers[path] = handler
         return handler
 
-    async def _call(self, method: str, data: bytes, context: Context) -> bytes | Refused:
-        try:
-            handler, request = self._service.read(method, data)
-        except Refused as refusal:
-            await _pay(self._strangers, data)
-            return refusal
+    async def _call(self, method: str, context: Context) -> bytes | Refused:
         metadata: Any = context.invocation_metadata() or ()  # Only the values of `-bin` keys are bytes.
-        call = AwaitedCall(handler, request, context.time_remaining() or 0, call_headers(metadata))
+        headers = call_headers(metadata)
+        data = await _receive(await self._service.teams.of_token(headers.get(TOKEN, "")), context)
+        call = AwaitedCall(*self._service.read(method, data), context.time_remaining() or 0, headers)
         call.size = len(data)
-        outcome = await self._service.outcome_of(method, call)
-        await _pay(self._service.quotas.pace_of(call) if call.caller.rights else self._strangers, data)
-        if isinstance(outcome, Refused):
+        if isinstance(outcome := await self._service.outcome_of(method, call), Refused):
             return outcome
         if len(reply := outcome.SerializeToString()) > SMALL_REPLY_BYTES:
             if isinstance(release := self._service.quotas.hold_reply(call, len(reply)), Refused):
@@ -81,11 +79,17 @@ class _Methods(grpc.GenericRpcHandler):
         return reply
 
 
-async def _pay(pace: Pace, request: bytes) -> None:
-    """gRPC hands calls over in one line. A busy caller's replies wait until that is short, so others' calls do not."""
-    pace.charge(_SECONDS_PER_CALL + len(request) * _SECONDS_PER_BYTE)
-    if pace.is_due():
-        await pace.rest()
+async def _receive(team: Team, context: Context) -> bytes:
+    """gRPC hands calls over in one line. A busy team's wait here until that is short, so that others' calls do not."""
+    team.pace.charge(_SECONDS_PER_CALL)
+    if team.pace.is_due():
+        await team.pace.rest()
+    async with team.uploads:
+        data: object = await context.read()
+    if not isinstance(data, bytes):
+        raise InvalidArgument("The call has no request.")
+    team.pace.charge(len(data) * _SECONDS_PER_BYTE)
+    return data
 
 
 def _refuse(context: Context, refusal: Refused) -> bytes:

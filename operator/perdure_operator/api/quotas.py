@@ -14,7 +14,6 @@ from perdure_operator.api.rights import RULES, WORK
 from perdure_operator.engine.errors import Refused, ResourceExhausted, Unavailable
 from perdure_operator.engine.limits import KIB, Limits
 from perdure_operator.history.calls import Call
-from perdure_operator.history.pacing import Pace
 
 SMALL_REPLY_BYTES = 4 * KIB  # These are not counted. A stream that has many of them unsent is read no further.
 
@@ -75,7 +74,6 @@ class _Quota:
         self.clients = _Share(_Room(limits.open_waits, "calls that wait (the limit open_waits)"))
         self.in_transit = _Room(limits.calls_in_transit, "calls on their way to it (the limit calls_in_transit)")
         self.unread_bytes = 0
-        self.pace = Pace()
 
     def sweep(self, now: float) -> bool:
         """Whether it still counts anything."""
@@ -106,10 +104,6 @@ class Quotas:
             share.open_calls.enter(namespace, call)
         elif not is_here:
             quota.in_transit.enter(namespace, call)
-
-    def pace_of(self, call: Call) -> Pace:
-        namespace = namespace_of(call)
-        return (self._quotas.get(namespace) or self._open(namespace)).pace
 
     def hold_reply(self, call: Call, size: int) -> Callable[[], None] | Refused:
         """What to call once the reply has been written, or the refusal to send in its place."""

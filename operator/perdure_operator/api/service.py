@@ -21,6 +21,7 @@ from perdure_operator.api.gate import Gate
 from perdure_operator.api.placement import Placement
 from perdure_operator.api.quotas import Quotas, namespace_of
 from perdure_operator.api.security import OPEN, Security
+from perdure_operator.api.teams import Teams
 from perdure_operator.engine.errors import (
     Cancelled,
     Internal,
@@ -75,6 +76,7 @@ class Service:
         self.limits = limits
         self.gate = Gate(security.authority, clock, self._charge, self.cancel)
         self.quotas = Quotas(limits)
+        self.teams = Teams(self.gate)
         self.partitions: dict[str, Partition] = {}
         self.routes: dict[str, str] = {}  # The URL of the replica that has each of the other namespaces.
         self._placement = placement
@@ -142,6 +144,8 @@ class Service:
         except asyncio.CancelledError:
             self.cancel(call)
             raise
+        finally:  # The gate and the quotas keep an ended call for a while, and must not keep its response with it.
+            call.outcome = call.outcome.get_loop().create_future()
 
     def _charge(self, method: str, call: Call) -> None:
         """For a call that has passed the gate."""

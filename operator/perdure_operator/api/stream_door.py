@@ -14,7 +14,6 @@ from perdure_operator.api.permits import EVERYWHERE
 from perdure_operator.api.quotas import SMALL_REPLY_BYTES
 from perdure_operator.api.security import call_headers
 from perdure_operator.api.service import Service
-from perdure_operator.api.teams import Teams
 from perdure_operator.engine.errors import Refused, Unauthenticated, Unavailable
 from perdure_operator.history.callers import Caller, Right
 from perdure_operator.history.calls import TOKEN, Call, Handler, Response
@@ -207,7 +206,6 @@ class StreamDoor:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._conversations: set[Conversation] = set()
-        self._teams = Teams(service.limits.open_streams)
 
     async def enter(self, request: web.Request) -> web.StreamResponse:
         socket = web.WebSocketResponse(
@@ -223,14 +221,14 @@ class StreamDoor:
         if socket.can_prepare(request).protocol != frames.SUBPROTOCOL:
             raise web.HTTPBadRequest(text=f"This is Perdure's stream: a WebSocket that speaks {frames.SUBPROTOCOL}.")
         headers = call_headers((name.lower(), value) for name, value in request.headers.items())
-        caller = await identify(self._service, headers.get(TOKEN, ""))
+        team = self._service.teams.of(await identify(self._service, headers.get(TOKEN, "")))
         with ExitStack() as held:
             try:
-                pace = held.enter_context(self._teams.stream_of(caller))
+                held.enter_context(team.stream(self._service.limits.open_streams))
             except Refused as refusal:
                 raise web.HTTPTooManyRequests(text=refusal.message) from None
             await socket.prepare(request)
-            conversation = Conversation(self._service, socket, headers, pace)
+            conversation = Conversation(self._service, socket, headers, team.pace)
             self._conversations.add(conversation)
             held.callback(self._conversations.discard, conversation)
             await conversation.hold(abort=lambda: request.transport.abort() if request.transport else None)

@@ -48,7 +48,7 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     open_waits: int = 100_000
     calls_in_transit: int = 50_000
     open_streams: int = 5000
-    unread_reply_bytes: int = 256 * MIB
+    unread_reply_bytes: int = 128 * MIB
     unread_reply_seconds: int = 60
 
     cached_workflows: int = 10_000
