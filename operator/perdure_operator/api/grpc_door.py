@@ -1,5 +1,6 @@
 """The door for Temporal's SDKs and tools."""
 
+import logging
 from typing import Any
 
 import grpc
@@ -36,6 +37,14 @@ _OPTIONS = [
 ]
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """gRPC logs a traceback for each caller who leaves before it has read its reply."""
+    return not (record.exc_info and type(record.exc_info[1]).__name__ == "ExecuteBatchError")
+
+
+logging.getLogger("grpc._cython.cygrpc").addFilter(_is_our_fault)
 
 
 class _Methods(grpc.GenericRpcHandler):
