@@ -38,6 +38,7 @@ async def stops(shop):
     await (await shop.order("order-1046", needs_approval=True)).terminate(reason="placed twice")
     await client.start_workflow(Invoice.run, {"net": 298}, id="invoice-2291", task_queue="orders")
     await shop.until("WorkflowId IN ('order-1043', 'order-1044') AND CloseTime IS NOT NULL", 2)
+    await shop.skip(seconds=11)  # A worker lets a task's later attempts time out.
     await shop.until("PerdureAttention = 'workflowTask'")
     yield "runs", view("runs")
     yield "bad-filter", view("runs", filter="WorkflowType == Order AND")

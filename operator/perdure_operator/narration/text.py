@@ -34,7 +34,8 @@ def duration(seconds: float) -> str:
         return f"{max(seconds, 0) * 1000:.0f} ms"
     if seconds < 9.95:
         return f"{seconds:.2g} s"
-    left, counts = round(seconds), []
+    left = round(seconds)
+    counts: list[tuple[int, str]] = []
     for unit, size in _UNITS:
         count, left = divmod(left, size)
         if count or counts:
