@@ -7,8 +7,15 @@ from prometheus_client import REGISTRY
 
 from perdure import activity, workflow
 from perdure.meter import Meter
-from perdure.worker import Worker
+from perdure.worker import Worker, metrics
 from tests.sdk.worker.stage import MINUTE
+
+
+@pytest.fixture(autouse=True)
+def room():
+    """Other tests' workers may have used up the process's series."""
+    for family in (metrics.activity_seconds, metrics.workflow_task_seconds, metrics.replays):
+        family.clear()
 
 
 @activity.defn
@@ -35,6 +42,10 @@ class Sale:
             raise RuntimeError("A bug")
         await workflow.execute_activity(charge, **MINUTE)
 
+    @workflow.query
+    def glance(self) -> None:
+        workflow.metric_meter().create_counter("glances").add(1)
+
 
 @workflow.defn
 class Hanging:
@@ -51,11 +62,13 @@ async def test_a_worker_counts_its_work_and_the_users_own_measurements_once(stag
 
     async with Worker(stage.client, task_queue=queue, workflows=[Sale], activities=[charge], max_cached_workflows=0):
         await stage.client.execute_workflow(Sale.run, id="sale", task_queue=queue)
+        await stage.client.get_workflow_handle("sale").query(Sale.glance)
     for outcome, attempts, tasks in ("completed", 1, 2), ("failed", 1, 1):
         assert value("perdure_worker_activity_seconds_count", activity_type="charge", outcome=outcome) == attempts
         assert value("perdure_worker_workflow_task_seconds_count", workflow_type="Sale", outcome=outcome) == tasks
-    assert value("perdure_worker_replays_total", workflow_type="Sale") == 1
+    assert value("perdure_worker_replays_total", workflow_type="Sale") == 2
     assert value("sales_total", workflow_type="Sale") == 3
+    assert value("glances_total", workflow_type="Sale") == 1
     assert value("bank_seconds_sum", activity_type="charge", bank="a") == 4
 
 

@@ -29,6 +29,7 @@ from perdure.workflow.runtime.mailbox import Mailbox
 from perdure.workflow.runtime.new_runs import ContinueAsNewError, continuation
 from perdure.workflow.runtime.properties import read_info
 from perdure.workflow.runtime.steps import Step, Waiter
+from perdure.workflow.unsafe import sandbox_unrestricted
 
 
 class Run:
@@ -121,7 +122,8 @@ class Run:
     def once(self, action: Callable[[], object]) -> None:
         """Does something on the side, but not in a replay, nor for a task that fails and is worked again."""
         if self.loop.is_read_only:
-            action()
+            with sandbox_unrestricted():
+                action()
         elif not self.loop.is_replaying:
             self.when_recorded = self.when_recorded or []
             self.when_recorded.append(action)

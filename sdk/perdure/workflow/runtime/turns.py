@@ -109,7 +109,7 @@ class _Watchdog:
                 "Wait with workflow.sleep or workflow.wait_condition, and do long work in an activity."
             )
             # Some calls into C cannot be interrupted, and then this line is the only sign.
-            logger.warning("Interrupting %s%s", run, at(place))
+            logger.warning("Interrupting %s%s", run, at(place), extra=run.log_details())
         raise_in_thread(thread_id, _Interruption)
         is_main = thread_id == threading.main_thread().ident
         if is_main and _WAKE_SIGNAL and signal.getsignal(_WAKE_SIGNAL) == self._on_wake:
