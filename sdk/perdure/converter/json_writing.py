@@ -16,7 +16,7 @@ class ConversionError(TypeError):
 def write_json(value: object) -> bytes:
     try:
         data = _encode(value)
-        if b"null" in data or _MAY_HIDE_A_LOSS(data):  # Infinity and NaN turn into null.
+        if type(value) is not str and (b"null" in data or _MAY_HIDE_A_LOSS(data)):  # Infinity and NaN turn into null.
             _refuse_losses(msgspec.to_builtins(value, builtin_types=[time], enc_hook=_simplify))
     except ConversionError:
         raise

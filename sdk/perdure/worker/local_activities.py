@@ -1,6 +1,8 @@
 """Runs the local activities of one run, with the timeouts and retries that a server would give a queued one."""
 
 import asyncio
+from collections import deque
+from collections.abc import Awaitable
 from datetime import timedelta
 from typing import Any
 
@@ -20,6 +22,8 @@ from perdure.workflow.runtime.run import Run
 _RETRY_THRESHOLD = timedelta(minutes=1)  # A longer wait for the next attempt becomes a durable timer.
 _REQUESTED = ActivityCancellationDetails(cancel_requested=True)
 
+Ending = Payloads | Failure | Exception | None  # None if a shutdown has cut it short.
+
 
 class _LocalAttempt(Attempt):
     is_local = True
@@ -28,31 +32,48 @@ class _LocalAttempt(Attempt):
 class LocalActivities:
     def __init__(self, run: Run, shop: Workshop, slots: asyncio.Semaphore) -> None:
         self.run, self.shop, self.slots = run, shop, slots
+        self.loop = asyncio.get_running_loop()
         self._executions: dict[int, _Execution] = {}
-        self._loop = asyncio.get_running_loop()
-        self._epoch = self._loop.time() - run.loop.time()
+        self._ended: deque[tuple[_Execution, Ending]] = deque()
+        self._has_ended = asyncio.Event()
+        self._epoch = self.loop.time() - run.loop.time()
 
     def now_ns(self) -> int:
         """The run's own clock, carried forward: this machine's need not agree with the server's."""
-        return max(self.run.loop.now_ns, int((self._loop.time() - self._epoch) * 1e9))
+        return max(self.run.loop.now_ns, int((self.loop.time() - self._epoch) * 1e9))
 
     async def work(self, deadline: float) -> bool:
         """Records outcomes until none is awaited, one is durable, or time is up. False if a shutdown cut one short."""
-        run, must_store = self.run, False
-        while run.local_activities and not (run.closing or must_store):
-            self._follow_the_code()
-            if (seconds := deadline - self._loop.time()) <= 0:
-                break
-            jobs = [each.job for each in self._executions.values()]
-            await asyncio.wait(jobs, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-            for number, execution in list(self._executions.items()):
-                if execution.job.done() and number in run.local_activities and not run.closing:
-                    del self._executions[number]
-                    if (outcome := execution.job.result()) is None:
-                        return False
-                    record_local_activity(run, execution.activity, execution.note, outcome)
-                    must_store |= execution.activity.input.durable
+        run, must_stop = self.run, False
+
+        def ring() -> None:
+            nonlocal must_stop
+            must_stop = True
+            self._has_ended.set()
+
+        alarm = self.loop.call_at(deadline, ring)
+        try:
+            while run.local_activities and not (run.closing or must_stop):
+                self._follow_the_code()
+                await self._has_ended.wait()
+                self._has_ended.clear()
+                while self._ended and not run.closing:
+                    execution, outcome = self._ended.popleft()
+                    self._executions.pop(execution.note.number, None)
+                    if execution.note.number in run.local_activities:
+                        if isinstance(outcome, Exception):
+                            raise outcome
+                        if outcome is None:
+                            return False
+                        record_local_activity(run, execution.activity, execution.note, outcome)
+                        must_stop |= execution.activity.input.durable
+        finally:
+            alarm.cancel()
         return True
+
+    def take(self, execution: "_Execution", outcome: Ending) -> None:
+        self._ended.append((execution, outcome))
+        self._has_ended.set()
 
     def _follow_the_code(self) -> None:
         wanted = self.run.local_activities
@@ -80,7 +101,7 @@ class _Execution:
             activity.sequence, activity.activity_type, activity.activity_id, activity.task.attempt
         )
         self._is_stopped = asyncio.Event()
-        self.job = owner.shop.keep(self._retry())
+        owner.shop.keep(self._follow(self._try()))
 
     def stop(self) -> None:
         self._is_stopped.set()
@@ -93,67 +114,79 @@ class _Execution:
         if self.activity.is_told_to_stop or not self.activity.is_cancel_requested:
             self.stop()
 
-    async def _retry(self) -> Payloads | Failure | None:
-        note, shop = self.note, self._owner.shop
-        threshold = (self.activity.input.local_retry_threshold or _RETRY_THRESHOLD).total_seconds()
-        while True:
-            outcome = await self._try_once()
-            note.ended_ns = self._owner.now_ns()
-            if isinstance(outcome, Payloads):
-                return outcome
-            if shop.is_out_of_time:
-                return None
-            delay = self._delay(outcome)
-            if state := self._reason_to_stop(outcome, delay):
-                note.retry_state = state
-                return outcome
-            if delay <= threshold:
-                waits = [asyncio.ensure_future(each) for each in (self._is_stopped.wait(), shop.is_closing.wait())]
-                await asyncio.wait(waits, timeout=delay, return_when=asyncio.FIRST_COMPLETED)
-                for wait in waits:
-                    wait.cancel()
-            if delay > threshold or shop.is_closing.is_set:
-                note.retry_in_seconds = delay
-                return outcome
-            note.attempt += 1
+    async def _follow(self, job: Awaitable[None]) -> None:
+        try:
+            await job
+        except Exception as error:  # Not the activity's own, so it fails the workflow task.
+            self._owner.take(self, error)
 
-    async def _try_once(self) -> Payloads | Failure:
+    async def _try(self) -> None:
         owner, input = self._owner, self.activity.input
         queued_ns = owner.now_ns()
+        if not await self._take_slot():
+            self._judge(_timeout("ScheduleToStart", TimeoutType.TIMEOUT_TYPE_SCHEDULE_TO_START))
+            return
         try:
-            async with asyncio.timeout(_seconds(input.schedule_to_start_timeout)):
-                await owner.slots.acquire()
-        except TimeoutError:
-            return _timeout("ScheduleToStart", TimeoutType.TIMEOUT_TYPE_SCHEDULE_TO_START)
-        if self._is_stopped.is_set():
-            owner.slots.release()
-            return cancellation()
-        task = self.activity.describe(owner.run)
-        task.attempt = self.note.attempt
-        task.current_attempt_scheduled_time.FromNanoseconds(queued_ns)
-        task.started_time.FromNanoseconds(owner.now_ns())
-        self._attempt = attempt = _LocalAttempt(owner.shop, task, owner.run.task_queue)
-        # In a task of its own, so that code which ignores its cancellation still times out.
-        job = owner.shop.keep(self._run(attempt))
-        own, left = _seconds(input.start_to_close_timeout), self._seconds_left()
-        limit = min(each for each in (own, left) if each is not None)
-        if (await asyncio.wait([job], timeout=limit))[0]:
-            return job.result()
-        attempt.context.cancel(TIMED_OUT)
-        if limit == own:
-            return _timeout("StartToClose", TimeoutType.TIMEOUT_TYPE_START_TO_CLOSE)
-        return _timeout("ScheduleToClose", TimeoutType.TIMEOUT_TYPE_SCHEDULE_TO_CLOSE)
-
-    async def _run(self, attempt: Attempt) -> Payloads | Failure:
-        try:
-            await attempt.run(result := Payloads(), 0)
-        except (KeyboardInterrupt, GeneratorExit):
-            raise
-        except BaseException as error:
-            return attempt.explain(error)
+            if self._is_stopped.is_set():
+                self._judge(cancellation())
+                return
+            task = self.activity.describe(owner.run, self.note.attempt, queued_ns, owner.now_ns())
+            self._attempt = attempt = _LocalAttempt(owner.shop, task, owner.run.task_queue)
+            own, left = _seconds(input.start_to_close_timeout), self._seconds_left()
+            limit = min(each for each in (own, left) if each is not None)
+            # The timer does not wait for this task, so code that ignores its cancellation still times out.
+            timer = owner.loop.call_later(limit, self._time_out, attempt, limit == own)
+            outcome = await _outcome_of(attempt)
+            timer.cancel()
         finally:
-            self._owner.slots.release()
-        return result
+            owner.slots.release()
+        if self._attempt is attempt:
+            self._judge(outcome)
+
+    async def _take_slot(self) -> bool:
+        slots = self._owner.slots
+        if not slots.locked():
+            return await slots.acquire()
+        try:
+            async with asyncio.timeout(_seconds(self.activity.input.schedule_to_start_timeout)):
+                return await slots.acquire()
+        except TimeoutError:
+            return False
+
+    def _time_out(self, attempt: Attempt, is_own_limit: bool) -> None:
+        attempt.context.cancel(TIMED_OUT)
+        if is_own_limit:
+            self._judge(_timeout("StartToClose", TimeoutType.TIMEOUT_TYPE_START_TO_CLOSE))
+        else:
+            self._judge(_timeout("ScheduleToClose", TimeoutType.TIMEOUT_TYPE_SCHEDULE_TO_CLOSE))
+
+    def _judge(self, outcome: Payloads | Failure) -> None:
+        self._attempt, self.note.ended_ns = None, self._owner.now_ns()
+        if isinstance(outcome, Payloads):
+            self._owner.take(self, outcome)
+        elif self._owner.shop.is_out_of_time:
+            self._owner.take(self, None)
+        else:
+            self._owner.shop.keep(self._follow(self._retry(outcome)))
+
+    async def _retry(self, failure: Failure) -> None:
+        note, is_closing, delay = self.note, self._owner.shop.is_closing, self._delay(failure)
+        if state := self._reason_to_stop(failure, delay):
+            note.retry_state = state
+            self._owner.take(self, failure)
+            return
+        threshold = (self.activity.input.local_retry_threshold or _RETRY_THRESHOLD).total_seconds()
+        if delay <= threshold:
+            waits = [asyncio.ensure_future(each) for each in (self._is_stopped.wait(), is_closing.wait())]
+            await asyncio.wait(waits, timeout=delay, return_when=asyncio.FIRST_COMPLETED)
+            for wait in waits:
+                wait.cancel()
+        if delay > threshold or is_closing.is_set:
+            note.retry_in_seconds = delay
+            self._owner.take(self, failure)
+            return
+        note.attempt += 1
+        await self._try()
 
     def _seconds_left(self) -> float | None:
         limit = _seconds(self.activity.input.schedule_to_close_timeout)
@@ -188,6 +221,16 @@ class _Execution:
 
 
 _FINAL_TIMEOUTS = (TimeoutType.TIMEOUT_TYPE_SCHEDULE_TO_START, TimeoutType.TIMEOUT_TYPE_SCHEDULE_TO_CLOSE)
+
+
+async def _outcome_of(attempt: Attempt) -> Payloads | Failure:
+    try:
+        await attempt.run(result := Payloads(), 0)
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
+        return attempt.explain(error)
+    return result
 
 
 def _seconds(duration: timedelta | None) -> float | None:

@@ -1,6 +1,7 @@
 import asyncio
 import threading
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -319,3 +320,35 @@ async def test_a_refusal_by_the_server_ends_the_block(stage):
     with pytest.raises(RPCError, match="unknown"):
         async with stage.worker(Caller):
             await asyncio.Event().wait()
+
+
+@workflow.defn
+class Stepper:
+    @workflow.run
+    async def run(self, durable: bool):
+        return [await workflow.execute_local_activity("step", durable=durable, **MINUTE) for _ in range(3)]
+
+
+@pytest.mark.parametrize(("durable", "stored"), [(False, [0, 0, 0]), (True, [0, 1, 2])])
+async def test_a_durable_local_activity_is_stored_before_the_next_begins(stage, durable, stored):
+    @step
+    async def count_stored():
+        return await count_events(stage.client.get_workflow_handle(activity.info().workflow_id), "marker_recorded")
+
+    assert await stage.run(Stepper, durable, activities=[count_stored]) == stored
+
+
+async def test_a_local_activity_that_ignores_its_timeout_is_retried_and_its_result_dropped(stage):
+    is_retried = asyncio.Event()
+
+    @step
+    async def stubborn():
+        if (attempt := activity.info().attempt) > 1:
+            is_retried.set()
+            await asyncio.sleep(0.001)  # The first attempt returns meanwhile.
+        while not is_retried.is_set():
+            with suppress(asyncio.CancelledError):
+                await is_retried.wait()
+        return attempt
+
+    assert await stage.run(Caller, True, 0, 0.001, 0.05, activities=[stubborn]) > 1

@@ -52,9 +52,12 @@ class LocalActivity(ActivityHandle[T]):
         self.scheduled_ns = run.loop.now_ns
         self._enlist(run)
 
-    def describe(self, run: Run) -> PollActivityTaskQueueResponse:
+    def describe(self, run: Run, attempt: int, queued_ns: int, started_ns: int) -> PollActivityTaskQueueResponse:
         """The task as a queue would have delivered it."""
         task = PollActivityTaskQueueResponse.FromString(self.task.SerializeToString())
+        task.attempt = attempt
+        task.current_attempt_scheduled_time.FromNanoseconds(queued_ns)
+        task.started_time.FromNanoseconds(started_ns)
         task.workflow_namespace = run.host.namespace
         task.workflow_type.name = run.workflow_type
         task.workflow_execution.workflow_id, task.workflow_execution.run_id = run.workflow_id, run.run_id
