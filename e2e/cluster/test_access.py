@@ -18,6 +18,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from e2e.cluster.kubectl import CommandFailed, Namespace, eventually, run
 from e2e.cluster.manifests import code, deployment, execution
 from e2e.cluster.recipes import application, snippets
+from perdure_operator.api.permits import FRESH_SECONDS
 from perdure_operator.controllers.access.certificates import issue, new_ca
 from perdure_operator.controllers.access.keys import Keys, TlsSettings, UnusableSecret
 from perdure_operator.controllers.kube.client import Kube
@@ -223,22 +224,23 @@ async def test_no_payload_or_token_reaches_a_log_an_event_or_a_metric(installati
         assert secret not in logs + events + metrics
 
 
-async def test_new_callers_are_refused_while_kubernetes_cannot_check_them(installation, namespace):
+async def test_new_callers_are_refused_while_kubernetes_cannot_check_them(installation, namespace, client):
+    await client.count_workflows()  # A replica forgets a namespace's callers when it first serves it.
     known, new = account(namespace, "view"), account(namespace, "edit")
     rules = installation.get("clusterrole/perdure")["rules"]
 
     def set_rules(rules):
         installation.kubectl("patch", "clusterrole/perdure", "--field-manager=helm", "-p", json.dumps({"rules": rules}))
 
-    async with installation.client(namespace, known) as client:
-        await client.count_workflows()
+    async with installation.client(namespace, known) as viewer:
+        await viewer.count_workflows()
         set_rules([rule for rule in rules if rule["resources"] != ["tokenreviews"]])
         try:
             with pytest.raises(RPCError, match="cannot check new callers"):
                 async with installation.client(namespace, new):
                     pass
-            await asyncio.sleep(11)
-            await client.count_workflows()
+            await asyncio.sleep(FRESH_SECONDS + 1)
+            await viewer.count_workflows()
         finally:
             set_rules(rules)
             installation.install("--force-conflicts")

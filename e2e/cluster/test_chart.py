@@ -24,7 +24,8 @@ def test_a_misspelt_value_is_refused(installation, setting):
 def test_the_operator_may_do_no_more_than_it_needs(installation, namespace):
     operator = f"--as=system:serviceaccount:{installation.name}:perdure"
     assert namespace.kubectl("auth", "can-i", operator, "update", "deployments") == "yes\n"
-    for action in ("get secrets", "list secrets", "get configmaps", "delete deployments", "create pods", "update wfd"):
+    on_secrets = (f"{verb} secrets" for verb in ("get", "list", "watch", "update", "patch", "delete"))
+    for action in (*on_secrets, "get configmaps", "create pods", "update wfd", "create rolebindings"):
         with pytest.raises(CommandFailed, match="no\n"):
             namespace.kubectl("auth", "can-i", operator, *action.split())
 
