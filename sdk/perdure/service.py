@@ -81,7 +81,7 @@ def tls_from_environment() -> TLSConfig | None:
 
 
 async def _read_key(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig").strip()
+    return path.read_text(encoding="utf-8-sig")
 
 
 class ServiceClient:

@@ -97,3 +97,18 @@ async def test_a_server_on_loopback_refuses_other_sites_pages(server, headers, s
     assert await status_of(server.url, "/healthz", **headers) == status
     if status == 403:
         assert [await status_of(server.url, path, **headers) for path in ("/", frames.PATH)] == [403, 403]
+
+
+async def test_a_malformed_request_puts_no_token_into_the_log(server, caplog):
+    for token in (b"hunter2\x00", b"hunter2" * 5000):
+        reader, writer = await asyncio.open_connection("127.0.0.1", server.http_port)
+        writer.write(b"GET /stream HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer " + token + b"\r\n\r\n")
+        assert b" 400 " in await reader.readline()
+        writer.close()
+    assert "hunter2" not in caplog.text
+
+
+async def test_a_key_that_was_read_with_its_line_end_works(site):
+    client = await site.client("view", api_key="view-token\r\n")
+    client.api_key = "read-token\n"
+    assert (await client.count_workflows()).count == 0

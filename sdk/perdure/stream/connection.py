@@ -266,7 +266,7 @@ class Connection:
         async with session.ws_connect(
             self.url + frames.PATH,
             protocols=[frames.SUBPROTOCOL],
-            headers=({"authorization": f"Bearer {key}"} if key else {}) | self.headers,
+            headers=({"authorization": f"Bearer {key.strip()}"} if key else {}) | self.headers,
             ssl=self._ssl or True,
             server_hostname=self._server_name,
             heartbeat=_PING_SECONDS,
@@ -308,7 +308,7 @@ class Connection:
     def _present(self, key: str | None) -> None:
         if key != self._sent_key:
             self._sent_key = key
-            self._outbox.insert(0, frames.Renew(key or ""))
+            self._outbox.insert(0, frames.Renew((key or "").strip()))
             self._outbox_filled.set()
 
     async def _write(self, socket: aiohttp.ClientWebSocketResponse) -> None:

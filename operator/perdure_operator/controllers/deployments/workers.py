@@ -6,7 +6,7 @@ from copy import deepcopy
 
 from perdure_operator.controllers.deployments.versions import Version
 from perdure_operator.controllers.kube.client import Body, Key
-from perdure_operator.controllers.resources.base import GROUP, Metadata
+from perdure_operator.controllers.resources.base import GROUP, MANAGED, Metadata
 from perdure_operator.controllers.resources.workflow_deployment import WorkflowDeployment
 
 OWNER_LABEL = f"{GROUP}/workflow-deployment"
@@ -56,7 +56,7 @@ def render(owner: Metadata, version: Version, connection: Sequence[Body], replic
     return {
         "metadata": {
             **metadata,
-            "labels": {**metadata.get("labels", {}), **selector, "app.kubernetes.io/managed-by": "perdure"},
+            "labels": {**metadata.get("labels", {}), **selector, **MANAGED},
             "ownerReferences": [*other_owners, {**reference, "controller": True}],
         },
         "spec": {

@@ -8,12 +8,12 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from perdure_operator.controllers.kube.client import Body
+from perdure_operator.controllers.resources.base import MANAGED
 from perdure_operator.stores.histories import History, is_id
 
 CLAIM_NAME = "perdure-history"
 RESTORE_SECONDS = 600
 
-_OURS = {"app.kubernetes.io/managed-by": "perdure"}
 _NOTE = "Ties this namespace to its workflows. Back it up with the namespace, and keep the id out of shared manifests."
 
 
@@ -25,7 +25,7 @@ class Binding(NamedTuple):
 
 
 def is_ours(claim: Body) -> bool:
-    return bool(_OURS.items() <= claim["metadata"].get("labels", {}).items())
+    return bool(MANAGED.items() <= claim["metadata"].get("labels", {}).items())
 
 
 def claimed(claim: Body | None) -> History | None:
@@ -36,7 +36,7 @@ def claimed(claim: Body | None) -> History | None:
 
 def claim_for(history: History, before: Body | None) -> Body:
     assert before is None or is_ours(before)
-    metadata = before["metadata"] if before else {"namespace": history.namespace, "name": CLAIM_NAME, "labels": _OURS}
+    metadata = before["metadata"] if before else {"namespace": history.namespace, "name": CLAIM_NAME, "labels": MANAGED}
     return {"metadata": metadata, "data": {"id": history.id, "note": _NOTE}}
 
 
