@@ -22,9 +22,13 @@ DURABLE_LOCAL_RATE = RATE.variant("durable local activities")
 SLOW_DISK_RATE = RATE.variant("slow disk")
 
 
+def purchase_of(number: int) -> dict[str, object]:
+    return {"id": f"order-{number}", "product_id": 30979484, "price": 28.99, "quantity": 2}
+
+
 async def place_order(queue: Queue, number: int = 0, local: dict[str, object] | None = None) -> None:
     """With `local`, its steps are local activities that have those options."""
-    purchase = {"id": f"order-{number}", "product_id": 30979484, "price": 28.99, "quantity": 2}
+    purchase = purchase_of(number)
     expected = [f"{stage} order-{number}" for stage in ("debit", "reserve", "ship", "complete")]
     result = queue.execute("Order", purchase) if local is None else queue.execute("LocalOrder", purchase, local)
     check(await result, expected)
@@ -32,6 +36,12 @@ async def place_order(queue: Queue, number: int = 0, local: dict[str, object] | 
 
 async def place_orders(site: Site, queue: Queue, numbers: Iterable[int], local: dict[str, object] | None = None) -> int:
     return await concurrently(site.system.callers, partial(place_order, queue, local=local), numbers)
+
+
+async def rate_of_orders(site: Site, queue: Queue) -> float:
+    await place_orders(site, queue, for_seconds(WARMING_SECONDS))
+    began = time.perf_counter()
+    return await place_orders(site, queue, for_seconds(LOAD_SECONDS)) / (time.perf_counter() - began)
 
 
 async def order(site: Site, queue: Queue) -> Samples:

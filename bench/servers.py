@@ -73,13 +73,13 @@ def temporal(settings: Mapping[str, object] = TEMPORAL_SETTINGS, sync_ms: float 
 def perdure_on_sqlite(sync_ms: float = 0) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
         database = Path(folder, "perdure.db")
-        with _perdure(f"sqlite:///{database}", lambda: _sqlite_bytes(database), sync_ms) as server:
+        with perdure(f"sqlite:///{database}", lambda: _sqlite_bytes(database), sync_ms) as server:
             yield server
 
 
 @contextmanager
 def perdure_on_postgresql(sync_ms: float = 0) -> Iterator[Server]:
-    with postgresql(sync_ms) as (url, database), _perdure(url, lambda: postgresql_bytes(url)) as server:
+    with postgresql(sync_ms) as (url, database), perdure(url, lambda: postgresql_bytes(url)) as server:
         pid = database.process.pid
         yield replace(server, pids=[*server.pids, pid], idle_bytes=server.idle_bytes + memory_bytes([pid]))
 
@@ -95,7 +95,7 @@ def perdure_on_configmaps() -> Iterator[Server]:
 
     _output(kubectl, "create", "namespace", namespace)
     try:
-        with _perdure(f"configmaps://{namespace}", stored_bytes) as server:
+        with perdure(f"configmaps://{namespace}", stored_bytes) as server:
             yield server
     finally:
         _output(kubectl, "delete", "namespace", namespace)
@@ -124,7 +124,7 @@ def postgresql_bytes(url: str) -> int:
 
 
 @contextmanager
-def _perdure(store: str, stored_bytes: Callable[[], int], sync_ms: float = 0) -> Iterator[Server]:
+def perdure(store: str, stored_bytes: Callable[[], int] = int, sync_ms: float = 0) -> Iterator[Server]:
     grpc_port, http_port = free_ports(2)
     command = [PERDURE, "dev", f"--store={store}", f"--grpc-port={grpc_port}", f"--http-port={http_port}"]
     with serving(command, grpc_port, http_port, "/readyz", stored_bytes, sync_ms) as server:

@@ -68,16 +68,16 @@ class Site:
         return os.environ | {"BENCH_SDK": self.system.sdk}
 
     @contextmanager
-    def unwatched_queue(self, **worker_options: object) -> Iterator[Queue]:
-        name = uuid.uuid4().hex[:8]
+    def unwatched_queue(self, name: str = "", **worker_options: object) -> Iterator[Queue]:
+        name = name or uuid.uuid4().hex[:8]
         command = [sys.executable, "-m", "bench.worker", self.address, name, json.dumps(worker_options)]
         start_worker = self.server.start_worker or partial(running, command, env=self.environment)
         with start_worker() as worker:
             yield Queue(name, worker, self.client)
 
     @asynccontextmanager
-    async def queue(self, **worker_options: object) -> AsyncIterator[Queue]:
-        with self.unwatched_queue(**worker_options) as queue:
+    async def queue(self, name: str = "", **worker_options: object) -> AsyncIterator[Queue]:
+        with self.unwatched_queue(name, **worker_options) as queue:
             async with queue.worker.watched():
                 yield queue
 

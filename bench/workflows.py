@@ -115,6 +115,13 @@ class Chain:
 
 
 @workflow.defn
+class Alarm:
+    @workflow.run
+    async def run(self, at: float) -> None:
+        await workflow.sleep(at - workflow.time())
+
+
+@workflow.defn
 class Sleeper:
     def __init__(self) -> None:
         self.is_asleep = False
@@ -137,5 +144,5 @@ class Sleeper:
         self.is_woken = True
 
 
-WORKFLOWS = [Order, LocalOrder, Collector, Child, Parent, FanOut, Chain, Sleeper]
+WORKFLOWS = [Order, LocalOrder, Collector, Child, Parent, FanOut, Chain, Alarm, Sleeper]
 ACTIVITIES: list[Callable[..., object]] = [fulfil, square]

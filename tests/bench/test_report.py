@@ -1,4 +1,6 @@
+from bench import targets
 from bench.measuring import Metric
+from bench.orders import ALONE, RATE
 from bench.report import Table, write_into
 
 PAGE = "<!-- orders -->\n<!-- end -->\n\n## Lists\n\n<!-- lists -->\n<!-- end -->\n"
@@ -14,3 +16,17 @@ def test_a_table_replaces_its_own_place_and_nothing_else(tmp_path):
         write_into(page, "orders", table)
         assert page.read_text().replace(f"\n{table}\n\n", "") == PAGE
     assert "| 50.0 ms  | 5.00 ms (**10x**) |" in page.read_text()
+
+
+def test_a_target_is_judged_by_the_median_of_each_rounds_ratio():
+    table = Table()
+    for ours, restates in ((900, 1000), (550, 500), (840, 700)):
+        table.add(RATE, "sqlite", ours)
+        table.add(RATE, "restate", restates)
+        table.add(ALONE, "sqlite", 8)
+        table.add(ALONE, "restate", 6)
+    rows = [[cell.strip() for cell in line.split("|")[2:-1]] for line in targets.compare(table).splitlines()[2:]]
+    assert rows == [
+        ["Runs a second", "Restate", "**1.10** (0.90 to 1.20)", "1, met"],
+        ["One run alone", "Restate", "**0.75** (0.75 to 0.75)", "1, missed"],
+    ]

@@ -1,0 +1,1 @@
+"""What one server carries: many runs, tasks, timers, workers and namespaces, and more load than it can serve."""
