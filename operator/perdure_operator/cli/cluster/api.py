@@ -5,10 +5,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import Any, Self, TypeVar
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import msgspec
 
+from perdure_operator.api.origins import is_loopback
 from perdure_operator.cli.cluster.credentials import Credentials, credentials_of
 from perdure_operator.cli.cluster.kubeconfig import Context
 from perdure_operator.cli.terminal import Stop
@@ -38,7 +41,7 @@ class ApiServer:
     @asynccontextmanager
     async def connect(cls, context: Context) -> AsyncIterator[Self]:
         credentials = credentials_of(context)
-        async with aiohttp.ClientSession(timeout=_TIMEOUT, trust_env=True) as session:
+        async with aiohttp.ClientSession(timeout=_TIMEOUT) as session:
             yield cls(context, session, credentials)
 
     async def request(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Any:
@@ -66,9 +69,9 @@ class ApiServer:
     async def _attempt(self, send: Callable[..., Awaitable[T]], path: str, *, may_renew: bool = True) -> T:
         cluster, (tls, headers) = self.context.cluster, self._credentials
         url = cluster.server.rstrip("/") + path
-        options = {"proxy": cluster.proxy_url or None, "server_hostname": cluster.tls_server_name or None}
         try:
-            return await send(url, headers=headers, ssl=tls, **options)
+            proxy, name = cluster.proxy_url or _proxy_for(url), cluster.tls_server_name or None
+            return await send(url, headers=headers, ssl=tls, proxy=proxy, server_hostname=name)
         except Refusal as refusal:
             if refusal.status != HTTPStatus.UNAUTHORIZED or not may_renew:
                 raise
@@ -84,6 +87,13 @@ class ApiServer:
     def _refusal(self, status: int, reason: str) -> Refusal:
         remedy = _REMEDIES.get(status, "")
         return Refusal(f"The cluster of context {self.context.name} refused: {reason.rstrip('.')}.{remedy}", status)
+
+
+def _proxy_for(url: str) -> str | None:
+    """From HTTPS_PROXY and NO_PROXY. aiohttp's own reading of them would also send passwords from ~/.netrc."""
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    return None if is_loopback(host) or proxy_bypass(host) else getproxies().get(parts.scheme)
 
 
 def _is_closed(error: Exception) -> bool:
