@@ -72,9 +72,9 @@ async def test_a_request_and_a_frame_on_the_stream(stage):
 
 
 async def test_many_oversized_requests_at_once(stage):
-    request = padded(24 * MIB)
+    request = padded(15 * MIB)
     async with grpc.aio.insecure_channel(stage.address, compression=grpc.Compression.Gzip) as channel:
-        calls = [channel.unary_unary(f"{SERVICE}/DescribeNamespace")(request) for _ in range(60)]
+        calls = [channel.unary_unary(f"{SERVICE}/DescribeNamespace")(request) for _ in range(100)]
         assert {await call.code() for call in calls} == {grpc.StatusCode.RESOURCE_EXHAUSTED}
 
 

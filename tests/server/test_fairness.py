@@ -35,7 +35,7 @@ async def test_dear_calls_give_way_and_keep_their_order(stage, neighbour, monkey
 async def test_a_commit_is_bounded_in_bytes(stage):
     await stage.begin()
     commits = record_commits(stage)
-    await asyncio.gather(*(stage.signal("x" * 1_100_000) for _ in range(6)))
+    await asyncio.gather(*(stage.signal("x" * 400_000) for _ in range(6)))
     assert len(commits) == 3
 
 

@@ -26,7 +26,7 @@ _SECONDS_PER_CALL = 0.000_25  # Roughly what the library takes of the loop.
 _SECONDS_PER_BYTE = 1e-9
 _OPTIONS = [
     # Requests a little over the limit are read, so that they can be refused in the words that SDKs look for.
-    ("grpc.max_receive_message_length", 8 * MAX_REQUEST_BYTES),
+    ("grpc.max_receive_message_length", 4 * MAX_REQUEST_BYTES),
     ("grpc.max_send_message_length", -1),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", 5000),

@@ -9,7 +9,8 @@ T = TypeVar("T")
 
 _SLICE_SECONDS = 0.002
 _IDLE_TURN_SECONDS = 0.000_03
-_IDLE_TURNS = 4
+_IDLE_SECONDS = 0.000_04
+_IDLE_SECONDS_WITH_THREADS = 0.000_3
 _BUSY_TURNS = 16
 
 
@@ -31,6 +32,7 @@ class Pace:
 
     def __init__(self) -> None:
         self._spent = 0.0
+        self._idle_seconds = _IDLE_SECONDS
         self._asked_at: float | None = None  # In this turn of the loop.
         self._queue = asyncio.Lock()
 
@@ -45,25 +47,27 @@ class Pace:
         return self._spent > _SLICE_SECONDS
 
     def charge(self, seconds: float) -> None:
-        """For work that a library did out of our sight."""
+        """For work that a library did out of our sight. Its threads leave gaps that must not pass for idleness."""
         self._spent += seconds
+        self._idle_seconds = _IDLE_SECONDS_WITH_THREADS
 
     async def rest(self) -> None:
         async with self._queue:
             if self._spent > _SLICE_SECONDS:
-                await _give_way(2 * self._spent)
-                self._spent = 0
+                await _give_way(2 * self._spent, self._idle_seconds)
+                self._spent, self._idle_seconds = 0, _IDLE_SECONDS
         self.is_due()
 
     def _end_turn(self) -> None:
         self._asked_at = None
 
 
-async def _give_way(seconds: float) -> None:
-    """Returns once the loop is idle, or else after so many seconds and enough turns."""
-    began = before = time.monotonic()
-    turns = idle_turns = 0
-    while idle_turns < _IDLE_TURNS and (turns < _BUSY_TURNS or before < began + seconds):
+async def _give_way(seconds: float, idle_seconds: float) -> None:
+    """Returns once the loop has been idle for a while, or else after so many seconds and enough turns."""
+    began = busy_at = now = time.monotonic()
+    turns = 0
+    while now < busy_at + idle_seconds and (turns < _BUSY_TURNS or now < began + seconds):
         await asyncio.sleep(0)
-        now = time.monotonic()
-        turns, idle_turns, before = turns + 1, idle_turns + 1 if now - before < _IDLE_TURN_SECONDS else 0, now
+        before, now = now, time.monotonic()
+        if now - before > _IDLE_TURN_SECONDS:
+            busy_at, turns = now, turns + 1

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from bisect import bisect_left
+from bisect import bisect_right
 from contextlib import suppress
 from itertools import accumulate
 
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 _MOST_CALLS = 2000  # In one cycle, which bounds a batch and the wait of those in it.
 _FEWEST_CALLS = 48
-_MOST_CYCLE_BYTES = 2 * MIB  # A commit cannot be cut into slices.
+_MOST_CYCLE_BYTES = MIB  # Or one larger call. A commit cannot be cut into slices.
 _MOST_SLICES = 16
 _MOST_WAITING = 50_000
 _MOST_WAITING_BYTES = 128 * MIB
@@ -234,7 +234,7 @@ class Partition:
 
     def _take_calls(self) -> None:
         sizes = [0, *accumulate([call.size for call in self._inbox[: self._cycle_size]])]
-        count = min(bisect_left(sizes, _MOST_CYCLE_BYTES), len(sizes) - 1)
+        count = min(max(bisect_right(sizes, _MOST_CYCLE_BYTES) - 1, 1), len(sizes) - 1)
         self._in_cycle, self._inbox = self._inbox[:count], self._inbox[count:]
         self._waiting_bytes = self._waiting_bytes - sizes[count] if self._inbox else 0
 
