@@ -128,3 +128,13 @@ async def test_a_call_makes_one_hop_at_most(replicas, stream, monkeypatch):
     replicas[0].owner = replicas[1].server
     with pytest.raises(RPCError, match="has moved to another replica"):
         await start(stream, "a")
+
+
+async def test_replicas_that_disagree_on_whose_namespace_it_is_serve_nothing(replicas, stream, monkeypatch):
+    monkeypatch.setitem(PATIENCE_SECONDS, RPCStatusCode.UNAVAILABLE, 0)
+    owner, other = (replica.server.service for replica in replicas)
+    owner.tenants["default"], other.tenants["default"] = "the deleted one", "its namesake"
+    with pytest.raises(RPCError, match="has been made again"):
+        await start(stream, "w")
+    owner.tenants["default"] = "its namesake"
+    assert (await start(stream, "w")).started

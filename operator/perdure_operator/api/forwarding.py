@@ -19,6 +19,8 @@ from perdure_operator.api.security import Security
 from perdure_operator.engine.errors import Cancelled, Refused, Unavailable
 from perdure_operator.history.calls import PASSED_HEADERS, Call
 
+TENANT = "tenant"  # Among the headers of a forwarded call.
+
 _CONNECT_SECONDS = 2.0
 _HEARTBEAT_SECONDS = 6.0
 _IDLE_SECONDS = 30.0
@@ -60,12 +62,12 @@ class _Link:
         self.is_open = True
         self.task = asyncio.create_task(self._converse(), name=f"link to {url}")
 
-    def submit(self, method: str, call: Call) -> None:
+    def submit(self, method: str, call: Call, tenant: str) -> None:
         number, request = next(self._ids), call.request.SerializeToString()
         self._calls[number] = call
         call.undo = _Recall(self._cancel, number)
         headers = {name: call.headers[name] for name in PASSED_HEADERS if name in call.headers}
-        origin = frames.Origin(call.caller.name, call.caller.rights, headers)
+        origin = frames.Origin(call.caller.name, call.caller.rights, headers | {TENANT: tenant})
         if call.is_offer:
             self._send(frames.Offer(number, method, request, call.slots, origin))
             call.slots, call.on_grant = 0, partial(self._grant, number, call)
@@ -174,12 +176,12 @@ class Forwarder:
         self._on_unavailable = on_unavailable
         self._links: dict[tuple[str, str], _Link] = {}
 
-    def submit(self, url: str, method: str, call: Call) -> None:
+    def submit(self, url: str, method: str, call: Call, tenant: str) -> None:
         key = (url, call.request.namespace)  # On a shared link, one tenant's calls would wait behind another's.
         if (link := self._links.get(key)) is None or not link.is_open:
             self._links = {other: link for other, link in self._links.items() if link.is_open}
             link = self._links[key] = _Link(url, self._security, self._on_unavailable)
-        link.submit(method, call)
+        link.submit(method, call, tenant)
 
     def holds(self, call: Call) -> bool:
         return isinstance(call.undo, _Recall)

@@ -4,7 +4,7 @@ from typing import Protocol
 
 
 class Placement(Protocol):
-    """It acts through the service's `open`, `close` and `routes`."""
+    """It acts through the service's `open`, `close`, `routes` and `tenants`."""
 
     async def settle(self, namespace: str) -> None:
         """Looks afresh, and returns once the service has either opened the namespace or been given a route to it."""

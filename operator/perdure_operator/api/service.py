@@ -16,7 +16,7 @@ from perdure.stream import extensions
 from perdure.stream.connection import Message
 from perdure.stream.frames import MAX_REQUEST_BYTES
 from perdure_operator.api import installation
-from perdure_operator.api.forwarding import Forwarder
+from perdure_operator.api.forwarding import TENANT, Forwarder
 from perdure_operator.api.gate import Gate
 from perdure_operator.api.placement import Placement
 from perdure_operator.api.quotas import Quotas, namespace_of
@@ -79,6 +79,7 @@ class Service:
         self.teams = Teams(self.gate)
         self.partitions: dict[str, Partition] = {}
         self.routes: dict[str, str] = {}  # The URL of the replica that has each of the other namespaces.
+        self.tenants: dict[str, str] = {}  # What tells each namespace from earlier ones of its name.
         self._placement = placement
         self._forwarder = Forwarder(security, placement.doubt if placement else lambda: None)
         self._store = store
@@ -163,9 +164,12 @@ class Service:
         elif handler := installation.handler_for(method, call.request):
             self._in_background(self._answer(call, handler(self, call)))
         elif partition := self.partitions.get(name := call.request.namespace):
-            partition.submit(call)
+            if call.is_forwarded and call.headers.get(TENANT, "") != self.tenants.get(name, ""):
+                call.refuse(Unavailable(f"Namespace {name!r} has been made again, and a replica has yet to see it."))
+            else:
+                partition.submit(call)
         elif name in self.routes and not call.is_forwarded:
-            self._forwarder.submit(self.routes[name], method, call)
+            self._forwarder.submit(self.routes[name], method, call, self.tenants.get(name, ""))
         elif name not in self._lobbies:
             self._lobbies[name] = [(method, call)]
             self._in_background(self._admit(name))

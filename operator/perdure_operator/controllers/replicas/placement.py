@@ -170,7 +170,7 @@ class LeasePlacement:
                 await self._unbind(service, name)
             if on_record is None:
                 return
-            self.bindings[name] = on_record
+            self.bindings[name], service.tenants[name] = on_record, on_record.uid
             if holder == self._me:
                 service.open(name)
             elif holder in replicas:
@@ -186,6 +186,7 @@ class LeasePlacement:
         service.gate.forget(name)
         await service.close(name)
         self.bindings.pop(name, None)
+        service.tenants.pop(name, None)
 
     async def _delete(self, lease: Body) -> None:
         await self._kube.delete(LEASE, Key.of(lease), lease["metadata"]["resourceVersion"])
