@@ -9,6 +9,7 @@ from pydantic_core import core_schema
 
 from perdure_operator.controllers.kube.client import CRD, Body
 from perdure_operator.controllers.resources.base import GROUP, VERSION, Column, Resource
+from perdure_operator.controllers.resources.reference import reference
 from perdure_operator.controllers.resources.task_queue import TaskQueue
 from perdure_operator.controllers.resources.workflow_deployment import WorkflowDeployment
 from perdure_operator.controllers.resources.workflow_execution import WorkflowExecution
@@ -93,6 +94,7 @@ def generated_files() -> dict[Path, str]:
     # Helm upgrades templates but not a chart's `crds` folder. The annotation lets them outlast an uninstall.
     kept = _text(*(definition(resource, annotations={"helm.sh/resource-policy": "keep"}) for resource in RESOURCES))
     files[Path("charts/perdure/templates/crds.yaml")] = "{{- if .Values.crds.install }}\n" + kept + "{{- end }}\n"
+    files[Path("docs/fields.md")] = reference(map(definition, RESOURCES))
     return files
 
 
