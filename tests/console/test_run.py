@@ -1,9 +1,11 @@
 import json
 import re
 
+import aiohttp
 import pytest
 from temporalio.client import WorkflowHistory
 
+from perdure_operator.console import reading
 from perdure_operator.console.scale import Scale
 from perdure_operator.engine.times import DAY, MILLISECOND
 from tests.server.stage import activity, child, command, continue_as_new, finish, payloads, timer
@@ -95,6 +97,18 @@ async def test_a_long_run_shows_its_latest_steps_and_downloads_whole(console):
     assert steps(await console.get(page.link("First")))[:2] == ["Started", "m0"]
     download = json.loads((await console.get(page.link("History"))).source)
     assert list(WorkflowHistory.from_json("w", download).events) == await console.events()
+
+
+async def test_a_download_that_is_cut_short_fails(console, monkeypatch):
+    async def pages_with_a_deletion(visit, run, pages=reading.pages):
+        async for page in pages(visit, run):
+            yield page
+            await console.call("DeleteWorkflowExecution", workflow_execution={"workflow_id": "w"})
+
+    await console.begin(*[command("record_marker", marker_name="m")] * 2100)
+    monkeypatch.setattr(reading, "pages", pages_with_a_deletion)
+    with pytest.raises(aiohttp.ClientPayloadError):
+        await console.get("history", id="w")
 
 
 def test_a_sleep_of_sixty_days_leaves_a_step_of_twenty_milliseconds_readable():

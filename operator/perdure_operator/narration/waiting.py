@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
+from itertools import chain, islice
 
 from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState
 from temporalio.api.failure.v1 import Failure
@@ -34,12 +35,28 @@ def waiting_on(
     when: When = _at,
 ) -> str:
     """A reader who may not see the history has no story, and so cannot tell a timer from a wait for a message."""
-    reasons = [
+    own = list(_own_reasons(run, story, queues, now, when))
+    timers = sorted(story.timers.values()) if story else []
+    total = len(own) + len(run.pending_activities) + len(run.pending_children) + len(timers)
+    if not total:
+        return "a signal or an update" if story else "a timer, a signal or an update"
+    # What is most likely to be the trouble comes first. There can be thousands, so only those named are worded.
+    activities = sorted(run.pending_activities, key=lambda activity: -activity.attempt)
+    reasons = chain(
+        own,
+        (
+            (_activity(each, queues, now, when), each.last_failure if each.HasField("last_failure") else None)
+            for each in activities
+        ),
+        ((f"child workflow {each.workflow_id} ({each.workflow_type_name})", None) for each in run.pending_children),
+        ((f"a timer that fires {when(fires_at)}", None) for fires_at in timers),
+    )
+    texts = (
         f"{reason} (last error: {printable(failure_text(error), _ERROR_BYTES)})" if error and quotes_errors else reason
-        for reason, error in _reasons(run, story, queues, now, when)
-    ] or ["a signal or an update" if story else "a timer, a signal or an update"]
-    named = "; ".join(printable(reason, _REASON_BYTES) for reason in reasons[:_MOST_NAMED])
-    return f"{named}; and {len(reasons) - _MOST_NAMED} more" if len(reasons) > _MOST_NAMED else named
+        for reason, error in islice(reasons, _MOST_NAMED)
+    )
+    named = "; ".join(printable(text, _REASON_BYTES) for text in texts)
+    return f"{named}; and {total - _MOST_NAMED} more" if total > _MOST_NAMED else named
 
 
 def queues_awaited(run: DescribeWorkflowExecutionResponse) -> Iterator[str]:
@@ -48,10 +65,10 @@ def queues_awaited(run: DescribeWorkflowExecutionResponse) -> Iterator[str]:
     yield from (activity.activity_options.task_queue.name for activity in run.pending_activities)
 
 
-def _reasons(
+def _own_reasons(
     run: DescribeWorkflowExecutionResponse, story: Story | None, queues: Queues, now: datetime, when: When
 ) -> Iterator[tuple[str, Failure | None]]:
-    """Each with the error behind it. What is most likely to be the trouble comes first."""
+    """Those of the workflow's own code, each with the error behind it."""
     info = run.workflow_execution_info
     code_fails = story.task_failure is not None if story else run.pending_workflow_task.attempt > 1
     if code_fails:
@@ -64,13 +81,6 @@ def _reasons(
             yield "the workflow's next step, which a worker is running", None
     elif info.execution_time.ToDatetime(UTC) > now:
         yield f"its start {when(info.execution_time.ToDatetime(UTC))}", None
-    for activity in sorted(run.pending_activities, key=lambda activity: -activity.attempt):
-        text = _activity(activity, queues, now, when)
-        yield text, activity.last_failure if activity.HasField("last_failure") else None
-    for child in run.pending_children:
-        yield f"child workflow {child.workflow_id} ({child.workflow_type_name})", None
-    for fires_at in sorted(story.timers.values() if story else ()):
-        yield f"a timer that fires {when(fires_at)}", None
 
 
 def _activity(activity: PendingActivityInfo, queues: Queues, now: datetime, when: When) -> str:
