@@ -73,12 +73,12 @@ async def test_a_new_tenant_gets_nothing_until_an_administrator_attaches_it(inst
             await asyncio.wait_for(waiting, 20)
         assert refusal.value.status == RPCStatusCode.NOT_FOUND
     assert installation.owner_of(namespace) is None
+    events = ("events", "--field-selector=reason=HistorySetAside")
+    eventually(lambda: any(f"histories attach {old}" in event["message"] for event in installation.all(*events)))
 
     Namespace.create(namespace.name)
     assert await workflows(installation, namespace) == []
     await start(installation, namespace, "new")
-    events = ("events", "--field-selector=reason=HistorySetAside")
-    eventually(lambda: any(f"histories attach {old}" in event["message"] for event in installation.all(*events)))
     assert old not in namespace.kubectl("get", "events,configmaps", "--output=json")
     with pytest.raises(CommandFailed, match="has open runs: 1"):
         histories(installation, "delete", old)

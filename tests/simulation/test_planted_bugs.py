@@ -17,7 +17,7 @@ def reply_before_the_commit(monkeypatch):
     def apply_and_reply(partition, namespace, call):
         is_applied = apply(partition, namespace, call)
         while namespace.responses:
-            partition._send(*namespace.responses.pop(0))
+            partition._replies.send(*namespace.responses.pop(0))
         return is_applied
 
     monkeypatch.setattr(Partition, "_apply", apply_and_reply)

@@ -8,10 +8,12 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _SLICE_SECONDS = 0.002
-_IDLE_TURN_SECONDS = 0.000_03
 _IDLE_SECONDS = 0.000_04
 _IDLE_SECONDS_WITH_THREADS = 0.000_3
 _BUSY_TURNS = 16
+_BUSY_TURN_SECONDS = 0.000_025  # A turn had work in it if it took this much longer than two empty ones.
+
+_empty_turn_seconds = 0.001  # The shortest so far, since it depends on the machine and on the kind of loop.
 
 
 async def paced(items: Iterable[T]) -> AsyncIterator[T]:
@@ -64,10 +66,12 @@ class Pace:
 
 async def _give_way(seconds: float, idle_seconds: float) -> None:
     """Returns once the loop has been idle for a while, or else after so many seconds and enough turns."""
+    global _empty_turn_seconds
     began = busy_at = now = time.monotonic()
     turns = 0
     while now < busy_at + idle_seconds and (turns < _BUSY_TURNS or now < began + seconds):
         await asyncio.sleep(0)
         before, now = now, time.monotonic()
-        if now - before > _IDLE_TURN_SECONDS:
+        _empty_turn_seconds = min(_empty_turn_seconds, now - before)
+        if now - before > _BUSY_TURN_SECONDS + 2 * _empty_turn_seconds:
             busy_at, turns = now, turns + 1

@@ -13,11 +13,12 @@ from perdure import logs
 from perdure_operator.engine.errors import Cancelled, Internal, Refused, ResourceExhausted, Unavailable
 from perdure_operator.engine.limits import MIB, Limits
 from perdure_operator.engine.times import NEVER, SECOND
-from perdure_operator.history.calls import Call, Errand, Later, Miss, Outcome, Response
+from perdure_operator.history.calls import Call, Errand, Miss, Outcome
 from perdure_operator.history.clock import Alarm, Clock
 from perdure_operator.history.meters import Meters
 from perdure_operator.history.namespace import Host, Namespace
 from perdure_operator.history.pacing import Pace
+from perdure_operator.history.replies import Replies
 from perdure_operator.history.subjects import subject_of
 from perdure_operator.stores.contract import Batch, Fenced, Store, StoreError, StoreFull
 
@@ -26,12 +27,10 @@ logger = logging.getLogger(__name__)
 _MOST_CALLS = 2000  # In one cycle, which bounds a batch and the wait of those in it.
 _FEWEST_CALLS = 48
 _MOST_CYCLE_BYTES = MIB  # Or one larger call. A commit cannot be cut into slices.
-_MOST_SLICES = 16
+_MOST_SLICES = 16  # Bounds the responses that a cycle holds, which can be far larger than their calls.
 _MOST_WAITING = 50_000
 _MOST_WAITING_BYTES = 128 * MIB
 _MOST_READS = 10_000
-_READS_AT_ONCE = 4  # A store's connections are for all namespaces.
-_SCANS_AT_ONCE = 2
 _STALL_SECONDS = 1
 _FRUGALITY = 5 * SECOND
 _FIRST_PAUSE_SECONDS = 0.1
@@ -53,10 +52,8 @@ class Partition:
         self._in_cycle: list[Call] = []
         self._withdrawn: list[Call] = []
         self._applying: Call | None = None
-        self._reads: set[asyncio.Task[None]] = set()
-        self._reading = asyncio.Semaphore(_READS_AT_ONCE)
-        self._scanning = asyncio.Semaphore(_SCANS_AT_ONCE)
         self._pace = Pace()
+        self._replies = Replies(name, self._pace, self.grant, self._announce_cycle)
         self._set_aside: set[str] = set()
         self._cycle_size = min(_FEWEST_CALLS, _MOST_CALLS)
         self._frugal_until = 0
@@ -74,7 +71,7 @@ class Partition:
         elif call.size and (
             len(self._inbox) >= _MOST_WAITING
             or self._waiting_bytes > _MOST_WAITING_BYTES
-            or len(self._reads) >= _MOST_READS
+            or len(self._replies.reads) >= _MOST_READS
         ):
             reason = f"Namespace {self.name!r} has more calls than its store can keep up with. Try again shortly."
             self._refuse([call], ResourceExhausted(reason, RESOURCE_EXHAUSTED_CAUSE_SYSTEM_OVERLOADED))
@@ -102,7 +99,9 @@ class Partition:
     def is_at_rest(self) -> bool:
         """Whether only the passing of time or a new call could make anything happen."""
         namespace = self.namespace
-        if namespace is None or not self._is_waiting or self._work.is_set() or self._reads or namespace.tasks:
+        if namespace is None or not self._is_waiting or self._work.is_set():
+            return False
+        if self._replies.reads or namespace.tasks:
             return False
         return not namespace.queries.by_run and not any(
             queue.lanes or any(queue.running.values()) for queue in namespace.board.queues.values()
@@ -126,7 +125,7 @@ class Partition:
         with suppress(asyncio.CancelledError):
             await self._task
         self.trouble = "The server is shutting down."
-        await asyncio.gather(*self._reads)
+        await self._replies.finish()
         await self._refuse_everything(self.trouble)
 
     async def _keep_serving(self) -> None:
@@ -228,7 +227,7 @@ class Partition:
         for call, outcome in responses:
             if self._pace.is_due():
                 await self._pace.rest()
-            self._send(call, outcome)
+            self._replies.send(call, outcome)
         if ended - began > _STALL_SECONDS:
             context.listening_since = self.clock.now()
 
@@ -294,42 +293,6 @@ class Partition:
             self._cycle_ended.set()
             self._cycle_ended = None
 
-    def _send(self, call: Call, outcome: Outcome) -> None:
-        if not isinstance(outcome, Later) and not (call.reads and isinstance(outcome, Refused)):
-            call.send(outcome)
-            return
-        reads = call.reads = call.reads or set()
-        task = asyncio.create_task(self._send_later(call, outcome, [] if isinstance(outcome, Later) else list(reads)))
-        for tasks in (reads, self._reads):
-            tasks.add(task)
-            task.add_done_callback(tasks.discard)
-        task.add_done_callback(lambda _: self._announce_cycle())
-
-    async def _send_later(self, call: Call, outcome: Outcome, earlier: list[asyncio.Task[None]]) -> None:
-        await asyncio.gather(*earlier)
-        result: Response | Refused
-        try:
-            result = await self._read(outcome) if isinstance(outcome, Later) else outcome
-        except Refused as refusal:
-            result = refusal
-        except StoreError as error:
-            result = Unavailable(f"Namespace {self.name!r} cannot read its store. {error}")
-        except Exception:
-            logger.exception("Namespace %s met a fault while it read its store.", self.name, extra=subject_of(call))
-            result = Internal()
-        if call.is_offer and isinstance(outcome, Later) and isinstance(result, Refused):
-            self.grant(call, 1)  # The task is left to time out, and the worker has done nothing wrong.
-        else:
-            call.send(result)
-
-    async def _read(self, later: Later) -> Response:
-        async with self._scanning if later.is_scan else self._reading:
-            if self._pace.is_due():
-                await self._pace.rest()
-            response = await later.read()
-            self._pace.is_due()  # A read that never waited counts as work.
-            return response
-
     def _suspect(self) -> dict[str, str]:
         if self._applying:
             return subject_of(self._applying)
@@ -385,4 +348,4 @@ class Partition:
         for call in calls:
             call.ended = True
             self.meters.note_refusal(refusal)
-            self._send(call, refusal)
+            self._replies.send(call, refusal)

@@ -46,7 +46,7 @@ class SetAside:
     async def histories(self) -> list[History]:
         stored = [*map(History.named, await self._store.namespaces())]  # First, since a new one's Lease comes before.
         bound = await leases.bound_histories(self._kube, self._home)
-        return [each for each in stored if each not in bound and each != bindings.claimed(await self._claim(each))]
+        return [each for each in stored if each not in bound and not await self._is_claimed(each)]
 
     async def since(self, history: History) -> datetime | None:
         notice = await self._kube.find(CONFIG_MAP, self._notice_key(history))
@@ -112,6 +112,12 @@ class SetAside:
 
     async def _withdraw(self, notice: Body) -> None:
         await self._kube.delete(CONFIG_MAP, Key.of(notice), notice["metadata"]["resourceVersion"])
+
+    async def _is_claimed(self, history: History) -> bool:
+        """A claim outlasts the beginning of its namespace's deletion."""
+        return bindings.claimed(await self._claim(history)) == history and bool(
+            await uid_of(self._kube, history.namespace)
+        )
 
     async def _claim(self, history: History) -> Body | None:
         return await self._kube.find(CONFIG_MAP, Key(history.namespace, CLAIM_NAME))
