@@ -1,11 +1,7 @@
-"""The console's pages over a million stored runs, and what they cost the calls that share the server's loop.
-
-Run it as `python -m bench.console [postgresql]`.
-"""
+"""The console's pages over a million stored runs, and what they cost the calls that share the server's loop."""
 
 import asyncio
 import subprocess
-import sys
 import tempfile
 import time
 import uuid
@@ -15,13 +11,14 @@ from functools import partial
 from statistics import quantiles
 
 import aiohttp
+import click
 import uvloop
 from temporalio.api.enums.v1 import workflow_pb2 as statuses
 
 from bench import servers
 from bench.measuring import check, for_seconds, median_ms
-from bench.processes import find_program, free_ports
-from bench.report import grid
+from bench.processes import ROOT, find_program, free_ports
+from bench.report import grid, write_into
 from bench.systems import Site, System, started
 from perdure_operator.console import paths
 from perdure_operator.engine.runs import attention, labels
@@ -116,18 +113,27 @@ async def measure(site: Site, session: aiohttp.ClientSession) -> list[list[str]]
     return lines
 
 
-async def main(on_postgresql: bool) -> None:
+async def measure_on(store: str) -> list[list[str]]:
     with ExitStack() as stack:
-        if on_postgresql:
+        if store == "postgresql":
             url, _ = stack.enter_context(servers.postgresql())
         else:
             url = f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory())}/perdure.db"
         await fill(url)
-        if on_postgresql:  # As autovacuum would have, in the time that so many runs take.
+        if store == "postgresql":  # As autovacuum would have, in the time that so many runs take.
             subprocess.run([find_program("psql"), url, "-qc", "VACUUM ANALYZE"], check=True)
         async with serving(url) as site, aiohttp.ClientSession(site.server.http_url) as session:
-            print(grid(await measure(site, session)))
+            return await measure(site, session)
+
+
+@click.command()
+@click.argument("store", type=click.Choice(["sqlite", "postgresql"]), default="sqlite")
+@click.option("--docs", is_flag=True, help="Write the table into docs/performance.md.")
+def main(store: str, docs: bool) -> None:
+    click.echo(table := grid(uvloop.run(measure_on(store))))
+    if docs:
+        write_into(ROOT / "docs/performance.md", f"console-{store}", table)
 
 
 if __name__ == "__main__":
-    uvloop.run(main(sys.argv[1:] == ["postgresql"]))
+    main()
