@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import Callable, Collection, Coroutine, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 from perdure_operator.engine.errors import Refused, Unavailable
@@ -23,7 +24,7 @@ from perdure_operator.history.fleets import Fleets
 from perdure_operator.history.housekeeping import Housekeeping
 from perdure_operator.history.queries import Queries
 from perdure_operator.history.queues.board import Board
-from perdure_operator.history.queues.dispatch import dispatch
+from perdure_operator.history.queues.dispatch import dispatch, dispatch_at_once
 from perdure_operator.history.queues.trends import Trends
 from perdure_operator.history.queues.watches import Watches
 from perdure_operator.history.settings import Ledger, Settings
@@ -67,6 +68,7 @@ class Namespace:
         self.tasks: set[asyncio.Task[None]] = set()
         self._watchers: dict[str, dict[Call, Callable[[Run], bool]]] = {}
         self._deleted: dict[int, Run] = {}
+        self._dispatch_at_once = partial(dispatch_at_once, self)
 
         self.agenda = Agenda()
         self.runs = Cache(store, host.limits, host.set_aside)
@@ -207,6 +209,8 @@ class Namespace:
             self._deleted = {}
 
     def place_changes(self) -> None:
+        # One cycle can give a task out, take it back and give it out again. Only their times tell the tokens apart.
+        self.context.advance(self.context.now + 1)
         handed_out, self.runs.handed_out = self.runs.handed_out, {}
         for run in handed_out.values():
             self.in_hand = run.workflow_id
@@ -233,13 +237,17 @@ class Namespace:
     def _follow_changes(self, run: Run) -> None:
         closing.enforce_history_limits(run, self.context)
         touched, run.touched = run.touched, set()
+        # Several new tasks go through their lanes, which sort them by priority. So does one that a query may join.
+        is_simple = len(touched) <= 2 and run.run_id not in self.queries.by_run
+        for part_id in touched if is_simple else sorted(touched):
+            if part_id >= HEADER:
+                self.board.place(run, part_id, self._dispatch_at_once if is_simple else None)
+        touched |= run.touched  # By a task that has started.
+        run.touched.clear()
         if unsaved := self.unsaved.get(run.key):
             unsaved[1].update(touched)
         else:
             self.unsaved[run.key] = run, touched
-        for part_id in sorted(touched) if len(touched) > 2 else touched:
-            if part_id >= HEADER:
-                self.board.place(run, part_id)
         if HEADER in touched:
             self.fleets.count(run)
         if run.outbox and not touched.isdisjoint(run.outbox):

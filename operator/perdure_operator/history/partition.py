@@ -25,7 +25,7 @@ from perdure_operator.stores.contract import Batch, Fenced, Store, StoreError, S
 logger = logging.getLogger(__name__)
 
 _MOST_CALLS = 2000  # In one cycle, which bounds a batch and the wait of those in it.
-_FEWEST_CALLS = 48
+_FEWEST_CALLS = 64
 _MOST_CYCLE_BYTES = MIB  # Or one larger call. A commit cannot be cut into slices.
 _MOST_SLICES = 16  # Bounds the responses that a cycle holds, which can be far larger than their calls.
 _MOST_WAITING = 50_000
@@ -254,7 +254,12 @@ class Partition:
 
     def _resize_cycle(self, deciding: float, committing: float) -> None:
         """Small cycles let workers run while the server does. A store whose commits are dear needs large ones."""
-        size = self._cycle_size * 2 if committing > deciding else self._cycle_size * 7 // 8
+        if committing > deciding:
+            size = self._cycle_size * 2
+        elif committing > deciding / 5 and len(self._inbox) > self._cycle_size:  # The next cycle will still be full.
+            size = self._cycle_size * 9 // 8
+        else:
+            size = self._cycle_size * 7 // 8
         self._cycle_size = min(max(size, _FEWEST_CALLS), _MOST_CALLS)
 
     def _apply(self, namespace: Namespace, call: Call) -> bool:

@@ -25,7 +25,6 @@ class Context:
         self.search_attributes: dict[str, Type] = {}
         self.routing = Routing()
         self.now = 0
-        self.timestamp = Timestamp()
         self.listening_since = 0  # Before this, the service was down or stalled, and no worker could report.
 
         self.new_runs: list[Run] = []
@@ -36,7 +35,10 @@ class Context:
     def advance(self, now: int) -> None:
         """Time never runs backwards here, whatever the machine's clock does."""
         self.now = max(now, self.now + 1)
-        self.timestamp = as_timestamp(self.now)
+
+    @property
+    def timestamp(self) -> Timestamp:
+        return as_timestamp(self.now)
 
     def event(self, event_type: EventType.ValueType) -> HistoryEvent:
         return new_event(event_type, self.now)

@@ -17,6 +17,8 @@ from perdure_operator.stores.contract import Batch, NamespaceStore, TaskRow
 _DOCUMENT = "queue"
 _SIGHTINGS_LAST = 2 * MINUTE
 
+Shortcut = Callable[[Run, int, Queue, LaneKey], bool]  # Says whether it has found a task a worker, without its lane.
+
 
 class Board:
     def __init__(self, context: Context, documents: Documents, next_number: Callable[[], int]) -> None:
@@ -50,7 +52,7 @@ class Board:
         pool = self.sticky_pools.get(sticky_queue)
         return pool.version if pool and pool.is_polled(self._context.now) else None
 
-    def place(self, run: Run, part_id: int) -> None:
+    def place(self, run: Run, part_id: int, shortcut: Shortcut | None = None) -> None:
         """Brings the counts in line with what this part of the run now needs, if anything."""
         name, key = self._need(run, part_id)
         if seat := run.seats.get(part_id):
@@ -60,7 +62,7 @@ class Board:
             if seat.task_queue == name and key == (lane.key if lane else None):
                 return
             self._unseat(run, part_id, seat)
-        if name:
+        if name and not (shortcut and key and not key.holder and shortcut(run, part_id, self.queue(name), key)):
             self._seat(run, part_id, name, key)
 
     def assign(self, run: Run, part_id: int, holder: Holder | None) -> None:

@@ -1,4 +1,7 @@
-"""Gives waiting tasks to free workers: by priority, and then in the order of arrival."""
+"""Gives waiting tasks to free workers: by priority, and then in the order of arrival.
+
+A run that is in a worker's cache goes before one that is not, so that under overload runs finish as fast as ever.
+"""
 
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -19,13 +22,16 @@ from perdure_operator.history.queues.queue import Queue
 if TYPE_CHECKING:
     from perdure_operator.history.namespace import Namespace
 
+_FAIR_TURN = 8  # One workflow task in so many goes by arrival alone, so that busy runs cannot keep new ones out.
+
 
 def dispatch(namespace: "Namespace", queue: Queue) -> bool:
     """Says whether it is done. If not, a task's run must be loaded first."""
     done = namespace.queries.dispatch(queue) if queue.queries else True
     lanes = [lane for lane in queue.lanes.values() if lane.front and not namespace.is_frugal]
     while lanes:
-        lane = lanes[0] if len(lanes) == 1 else min(lanes, key=_urgency)
+        rank = _rank_with_cached_first if queue.workflow_tasks_given % _FAIR_TURN else _rank
+        lane = lanes[0] if len(lanes) == 1 else min(lanes, key=rank)
         pool, poller = free_worker(namespace, queue, lane.key)
         if not (pool and poller and _is_open(namespace, queue, lane.key.kind)):
             lanes.remove(lane)
@@ -38,11 +44,25 @@ def dispatch(namespace: "Namespace", queue: Queue) -> bool:
             # Tasks of a lower priority must not take the slots meanwhile.
             lanes, done = [other for other in lanes if other.key.kind != lane.key.kind], False
             continue
-        if poller in pool.pollers:
-            pool.pollers.move_to_end(poller)
+        pool.send_to_back(poller)
         if not lane.front:
             lanes.remove(lane)
     return done
+
+
+def dispatch_at_once(namespace: "Namespace", run: Run, part_id: int, queue: Queue, key: LaneKey) -> bool:
+    """Spares a new task its lane, if nothing of its kind waits in its queue and a worker is free."""
+    if queue.is_limited or queue.queries or namespace.is_frugal:
+        return False
+    for lane in queue.lanes.values():
+        if lane.backlog and lane.key.kind == key.kind:
+            return False
+    pool, poller = free_worker(namespace, queue, key)
+    if not (pool and poller):
+        return False
+    _give(namespace, run, part_id, queue, key, poller, namespace.context.now)
+    pool.send_to_back(poller)
+    return True
 
 
 def free_worker(namespace: "Namespace", queue: Queue, key: LaneKey) -> tuple[Pool | None, Poller | None]:
@@ -84,8 +104,12 @@ def start_activity(namespace: "Namespace", run: Run, activity: Activity, taker: 
     return assignments.for_activity(run, namespace.context, activity)
 
 
-def _urgency(lane: Lane) -> tuple[int, int]:
+def _rank(lane: Lane) -> tuple[int, ...]:
     return lane.key.priority, next(iter(lane.front))
+
+
+def _rank_with_cached_first(lane: Lane) -> tuple[int, ...]:
+    return lane.key.priority, not lane.key.sticky_queue, next(iter(lane.front))
 
 
 def _is_open(namespace: "Namespace", queue: Queue, kind: Kind) -> bool:
@@ -112,14 +136,19 @@ def _hand_over(namespace: "Namespace", queue: Queue, lane: Lane, poller: Poller)
     except Refused:  # It is set aside.
         _try_later(namespace, queue, lane, task.ticket)
         return
-    if task.part == HEADER:
-        has_cache = poller.sticky_queue == lane.key.sticky_queue != ""
+    _give(namespace, run, task.part, queue, lane.key, poller, task.queued_at)
+
+
+def _give(
+    namespace: "Namespace", run: Run, part_id: int, queue: Queue, key: LaneKey, poller: Poller, queued_at: int
+) -> None:
+    if part_id == HEADER:
+        has_cache = poller.sticky_queue == key.sticky_queue != ""
         namespace.respond(poller.call, start_workflow_task(namespace, run, poller, has_cache=has_cache))
     else:
-        activity = run.parts[task.part]
+        activity = run.parts[part_id]
         assert isinstance(activity, Activity)
         namespace.respond(poller.call, start_activity(namespace, run, activity, poller))
     now = namespace.context.now
-    queue.note_dispatch(lane.key.kind, now)
-    kind = "workflow" if task.part == HEADER else "activity"
-    namespace.context.ended_waits.append((queue.name, kind, now - task.queued_at))
+    queue.note_dispatch(key.kind, now)
+    namespace.context.ended_waits.append((queue.name, "workflow" if part_id == HEADER else "activity", now - queued_at))

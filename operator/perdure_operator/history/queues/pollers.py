@@ -74,6 +74,10 @@ class Pool:
                 return poller
         return None
 
+    def send_to_back(self, poller: Poller) -> None:
+        if poller in self.pollers:
+            self.pollers.move_to_end(poller)
+
     def free_slots(self) -> int:
         return sum(poller.call.slots for poller in self.pollers)
 

@@ -46,6 +46,7 @@ class Queue:
         self.pools: dict[tuple[Kind, str], Pool] = {}  # By version too.
         self.sightings: dict[tuple[Kind, str], Sighting] = {}  # By identity too.
         self.workers_rate: float | None = None
+        self.workflow_tasks_given = 0
         self._last_turn_at = record.last_turn_at
 
     def home_of(self, key: LaneKey) -> dict[LaneKey, Lane]:
@@ -95,7 +96,9 @@ class Queue:
         return self._last_turn_at + self._interval() - _BURST
 
     def note_dispatch(self, kind: Kind, now: int) -> None:
-        if kind == ACTIVITY and self.is_limited:
+        if kind == WORKFLOW:
+            self.workflow_tasks_given += 1
+        elif self.is_limited:
             self._last_turn_at = max(self._last_turn_at + self._interval(), now)
 
     def _interval(self) -> int:

@@ -29,7 +29,9 @@ class Writes:
         self._chunk = f"REPLACE {insert('chunks', 3)}"
         self._receipt = f"REPLACE {insert('receipts', 2)}"
         self._task = f"REPLACE {insert('tasks', 6)}"
-        self._document = f"REPLACE {insert('documents', 3)}"
+        self._document = (
+            f"INSERT {insert('documents', 3)} ON CONFLICT (namespace, kind, name) DO UPDATE SET body = excluded.body"
+        )
         self._drop_terms = delete("attributes", "run = ?")
         self._drop_part = delete("parts", "run = ? AND part = ?")
         self._drop_task = delete("tasks", "lane = ? AND ticket = ?")
