@@ -12,13 +12,15 @@ from statistics import quantiles
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import click
 import temporalio.client
 import uvloop
 
 import perdure.client
 from bench import noise
 from bench.measuring import for_seconds
-from bench.processes import cpu_seconds, free_ports, running
+from bench.processes import ROOT, cpu_seconds, free_ports, running
+from bench.report import grid, write_into
 from bench.servers import Server, serving
 
 QUIET = "quiet"
@@ -51,8 +53,8 @@ def replica() -> Iterator[Server]:
             yield server
 
 
-async def measure(kind: str) -> bool:
-    """Prints a row, and says whether it meets the target. Each kind of noise has a new server."""
+async def measure(kind: str) -> tuple[float, ...]:
+    """The server's share of a core, and the milliseconds that are added on each door."""
     with replica() as server:
         ours = await perdure.client.Client.connect(server.http_url, namespace=QUIET, api_key=QUIET)
         theirs = await temporalio.client.Client.connect(server.grpc_address, namespace=QUIET, api_key=QUIET, tls=False)
@@ -73,18 +75,24 @@ async def measure(kind: str) -> bool:
             busy = (cpu_seconds(server.pids) - cpu_before) / (time.perf_counter() - began)
             neighbour.check_alive()
         await ours.close()
-    added = [late - usual for usual, late in zip(alone, beside, strict=True)]
-    print(f"| {kind} | {busy:.0%} | {added[0]:.0f} ms | {added[1]:.0f} ms |", flush=True)
-    return max(added) < TARGET_MS
+    return busy, *(late - usual for usual, late in zip(alone, beside, strict=True))
 
 
-async def main(words: list[str]) -> None:
-    print(
-        "| The other tenant sends | Server CPU | Added to p99, stream | Added to p99, gRPC |\n| --- | --- | --- | --- |"
-    )
-    met = [await measure(kind) for kind in noise.KINDS if not words or any(word in kind for word in words)]
-    sys.exit(None if all(met) else f"A row is over the target of {TARGET_MS} ms.")
+@click.command()
+@click.argument("words", nargs=-1)
+@click.option("--docs", is_flag=True, help="Also write the table into docs/performance.md.")
+def main(words: tuple[str, ...], docs: bool) -> None:
+    """With WORDS, only the kinds of noise that have one of them in their name."""
+    rows = [["The other tenant sends", "Server CPU", "Added, stream", "Added, gRPC", f"Under {TARGET_MS} ms"]]
+    for kind in noise.KINDS:
+        if not words or any(word in kind for word in words):
+            busy, *added = uvloop.run(measure(kind))
+            verdict = "yes" if max(added) < TARGET_MS else "no"
+            rows.append([kind, f"{busy:.0%}", *(f"{each:.0f} ms" for each in added), verdict])
+    print(table := grid(rows))
+    if docs:
+        write_into(ROOT / "docs/performance.md", "fairness", table)
 
 
 if __name__ == "__main__":
-    uvloop.run(main(sys.argv[1:]))
+    main()

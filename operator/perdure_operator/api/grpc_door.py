@@ -90,9 +90,9 @@ class _Methods(grpc.GenericRpcHandler):
 
 async def _receive(team: Team, context: Context) -> bytes:
     """gRPC hands calls over in one line. A busy team's wait here until that is short, so that others' calls do not."""
-    team.pace.charge(_SECONDS_PER_CALL)
     if team.pace.is_due():
         await team.pace.rest()
+    team.pace.charge(_SECONDS_PER_CALL)  # Only now, or one rest would pay for all that wait.
     async with team.uploads:
         data: object = await context.read()
     if not isinstance(data, bytes):

@@ -8,6 +8,8 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _SLICE_SECONDS = 0.002
+_LONG_WORK_SECONDS = 0.02
+_LONGEST_PAUSE_SECONDS = 0.05
 _IDLE_SECONDS = 0.000_04
 _IDLE_SECONDS_WITH_THREADS = 0.000_3
 _BUSY_TURNS = 16
@@ -55,6 +57,8 @@ class Pace:
 
     async def rest(self) -> None:
         async with self._queue:
+            if self._spent > _LONG_WORK_SECONDS:  # Others that wait for a disk or a thread would meet the next piece.
+                await asyncio.sleep(min(self._spent / 2, _LONGEST_PAUSE_SECONDS))
             if self._spent > _SLICE_SECONDS:
                 await _give_way(2 * self._spent, self._idle_seconds)
                 self._spent, self._idle_seconds = 0, _IDLE_SECONDS

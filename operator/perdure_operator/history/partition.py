@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 _MOST_CALLS = 2000  # In one cycle, which bounds a batch and the wait of those in it.
 _FEWEST_CALLS = 64
 _MOST_CYCLE_BYTES = MIB  # Or one larger call. A commit cannot be cut into slices.
+_LONGEST_SEALING_SECONDS = 0.003  # A batch's load and commit keep other namespaces waiting several times as long.
 _MOST_SLICES = 16  # Bounds the responses that a cycle holds, which can be far larger than their calls.
 _MOST_WAITING = 50_000
 _MOST_WAITING_BYTES = 128 * MIB
@@ -215,13 +216,13 @@ class Partition:
 
         withdrawn, self._withdrawn = self._withdrawn, []
         namespace.responses += [(call, Cancelled("The offer was withdrawn.")) for call in withdrawn]
-        batch, decided = namespace.seal(), time.monotonic()
+        applied, batch, decided = time.monotonic(), namespace.seal(), time.monotonic()
         if namespace.responses or not batch.is_empty():
             await namespace.store.commit(batch)
             self.meters.note_commit(context, batch, len(self._in_cycle), time.monotonic() - decided)
         ended = time.monotonic()
         if len(self._in_cycle) >= self._cycle_size:
-            self._resize_cycle(deciding=decided - began, committing=ended - decided)
+            self._resize_cycle(deciding=decided - began, sealing=decided - applied, committing=ended - decided)
         responses, namespace.responses, self._in_cycle = namespace.responses, [], []
         runs.trim()
         for call, outcome in responses:
@@ -252,9 +253,11 @@ class Partition:
                 parked.append(call)
         return parked
 
-    def _resize_cycle(self, deciding: float, committing: float) -> None:
+    def _resize_cycle(self, deciding: float, sealing: float, committing: float) -> None:
         """Small cycles let workers run while the server does. A store whose commits are dear needs large ones."""
-        if committing > deciding:
+        if sealing > _LONGEST_SEALING_SECONDS:
+            size = self._cycle_size * 3 // 4
+        elif committing > deciding:
             size = self._cycle_size * 2
         elif committing > deciding / 5 and len(self._inbox) > self._cycle_size:  # The next cycle will still be full.
             size = self._cycle_size * 9 // 8
