@@ -165,8 +165,8 @@ spec:
                     type: integer
                   maxReplicas:
                     default: 10
-                    description: The most pods that work can bring up, in all versions together. A version with
-                      work always gets one.
+                    description: The most pods that work can bring up, in all versions together. Each further version
+                      may add one.
                     maximum: 2147483647
                     minimum: 1
                     type: integer

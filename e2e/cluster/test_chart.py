@@ -1,5 +1,6 @@
 """The installation's namespace enforces the `restricted` Pod Security level, so every test proves that too."""
 
+import json
 import secrets
 
 import pytest
@@ -86,3 +87,19 @@ async def test_a_store_that_is_nearly_full_says_so_in_an_event(installation, nam
     finally:
         installation.install()
         installation.wait_until_ready()
+
+
+def test_the_usual_settings_reach_the_pod_and_the_notes_name_the_next_commands(installation):
+    pod = {
+        "nodeSelector": {"disk": "ssd"},
+        "tolerations": [{"key": "system", "operator": "Exists"}],
+        "imagePullSecrets": [{"name": "registry"}],
+        "priorityClassName": "high",
+    }
+    resources = {"limits": {"memory": "1Gi"}}
+    options = [f"--set-json={name}={json.dumps(value)}" for name, value in (pod | {"resources": resources}).items()]
+    rendered = yaml.safe_load_all(installation.helm("template", RELEASE, ROOT / "charts/perdure", *options))
+    [spec] = [it["spec"]["template"]["spec"] for it in rendered if it and it["kind"] == "Deployment"]
+    assert {name: spec[name] for name in pod} == pod
+    assert spec["containers"][0]["resources"]["limits"] == resources["limits"]
+    assert "kubectl get perdure" in installation.helm("get", "notes", RELEASE)

@@ -1,10 +1,13 @@
 import asyncio
+import subprocess
+import time
 
 import pytest
 from temporalio.api.enums.v1 import PendingActivityState
 
 from e2e.cluster.kubectl import eventually
 from e2e.cluster.manifests import SDKS, code, deployment, execution, task_queue
+from perdure.service import RPCError
 
 
 def workers(namespace, name="work"):
@@ -199,3 +202,27 @@ def test_each_failing_object_says_why_and_delays_no_other(namespace):
         namespace.status(f"wfd/{name}", reason=reason)
     assert "comand" in namespace.status("wfd/misspelt", reason="KubernetesRefused")["conditions"][0]["message"]
     assert namespace.get(taken)["spec"] == theirs
+
+
+async def test_a_queues_rate_and_backlog_limit_come_from_its_object(namespace, client):
+    namespace.apply(code(), task_queue(maxActivitiesPerSecond=0.001, maxBacklog=2), deployment())
+    namespace.status("tq/work", reason="Active")
+    await client.execute_workflow("Occupy", 0, id="first", task_queue="work")
+    for number in (1, 2):
+        await client.start_workflow("Occupy", 0, id=f"held-{number}", task_queue="work")
+        namespace.status("tq/work", backlog=number, running=0)
+    with pytest.raises(RPCError, match="maxBacklog of 2"):
+        await client.start_workflow("Occupy", 0, id="refused", task_queue="work")
+
+
+async def test_a_busy_run_changes_its_status_about_once_a_second(namespace, client):
+    namespace.apply(code(), deployment(), execution("gate", "Gate"))
+    namespace.waiting_on("wfe/gate", "a signal")
+    watch = ["kubectl", "-n", namespace.name, "get", "wfe/gate", "--watch-only", "--output=name"]
+    with subprocess.Popen(watch, stdout=subprocess.PIPE, text=True) as kubectl:
+        began, updates = time.monotonic(), 0
+        while updates < 200 or time.monotonic() - began < 3:
+            await client.get_workflow_handle("gate").execute_update("knock")
+            updates += 1
+        kubectl.terminate()
+        assert 1 <= len(kubectl.stdout.readlines()) <= time.monotonic() - began + 2

@@ -4,6 +4,7 @@ import pytest
 from temporalio.api.workflowservice import v1 as api
 
 from perdure_operator.engine.errors import InvalidArgument
+from perdure_operator.engine.times import NEVER
 from perdure_operator.history.calls import AwaitedCall
 from tests.server.fleets import pod
 from tests.server.stage import QUEUE, STICKY, activity, timer
@@ -27,9 +28,9 @@ async def running(shop):
     return {load.holder.pod: load.running for load in (await shop.load("v1")).holders}
 
 
-async def release(stage, shop):
+async def release(stage, shop, ended_by=NEVER):
     for load in (await shop.load("v1")).holders:
-        await stage.call("ReleaseWorker", holder=load.holder)
+        await stage.call("ReleaseWorker", holder=load.holder, ended_by_ns=ended_by)
 
 
 async def test_a_busy_pod_is_known_after_a_restart(stage, shop):
@@ -108,6 +109,16 @@ async def test_an_official_sdks_activity_waits_for_its_timeout_and_keeps_no_pod(
     assert await running(shop) == {}
     await stage.succeed(task)
     assert (await stage.event("ActivityTaskStarted")).attempt == 1
+
+
+async def test_the_tasks_of_a_successor_that_looks_the_same_are_left_alone(stage, shop):
+    await shop.begin("v1", activity("1"), activity("2"))
+    await stage.activity(**A)
+    await stage.skip(1)
+    restarted = stage.clock.now()
+    await stage.activity(**A)
+    await release(stage, shop, restarted)
+    assert await running(shop) == {"a": 1}
 
 
 async def test_an_activity_that_was_handed_off_keeps_no_pod(stage, shop):

@@ -62,6 +62,44 @@ async def test_a_queue_of_activities_follows_the_newest_at_once(stage, shop):
     assert await stage.offered("PollActivityTaskQueue", OTHER, **pod("v2"))
 
 
+async def test_a_queue_that_the_newest_has_dropped_stays_with_the_version_that_served_it(stage, shop):
+    await shop.steer(versions={"v1": ("q", "other"), "v2": ("q",)})
+    await shop.poll("v1", OTHER)
+    await shop.begin("v1", activity(task_queue=OTHER))
+    await shop.steer(current="v2")
+    assert await backlogs(shop) == [1, 0]
+    assert await stage.offered("PollActivityTaskQueue", OTHER, **pod("v1"))
+
+
+async def test_a_version_must_poll_for_the_workflows_that_nobody_else_serves(stage, shop):
+    await shop.steer("v1", "v3")
+    await shop.poll("v3", polls=["PollActivityTaskQueue"])
+    assert (await shop.load("v3")).unpolled == ("q",)
+    flows = Shop(stage, "flows")
+    await flows.steer("v1", current="v1")
+    await flows.poll("v1", polls=["PollWorkflowTaskQueue"])
+    assert (await shop.load("v3")).unpolled == ()
+
+
+async def test_pods_with_queues_of_their_own_can_come_and_go_for_ever(stage, shop):
+    for number in range(450):
+        await shop.poll("v1", {"name": f"host-{number}"}, polls=["PollActivityTaskQueue"])
+        if number == 300:
+            for _ in range(5):
+                await stage.skip(61)
+    assert len(stage.service.partitions["default"].namespace.fleets.by_name["shop"].records["v1"].polls) < 200
+    await shop.begin("v1", timer())
+    assert (await shop.load("v1")).pinned_runs == 1
+
+
+async def test_polls_that_outlive_a_deletion_count_for_the_next_object(stage, shop):
+    poll = stage.task(**pod("v1"))
+    await shop.delete()
+    await shop.steer("v1", current="v1")
+    assert (await shop.load("v1")).has_polled
+    poll.cancel()
+
+
 async def test_two_deployments_and_other_workers_share_a_queue(stage):
     flows, hands = Shop(stage, "flows.eu"), Shop(stage, "hands")
     for shop, method in ((flows, "PollWorkflowTaskQueue"), (hands, "PollActivityTaskQueue")):
@@ -98,6 +136,15 @@ async def test_a_ramping_versions_failed_tasks_are_counted(stage, shop, cause, c
     assert (await shop.load("v2")).failed_tasks == count + 1
 
 
+async def test_a_ramping_versions_task_that_times_out_again_is_a_failure(stage, shop):
+    await shop.steer(ramping="v2", percent=100)
+    await stage.start()
+    for failures in (0, 1):
+        await stage.task(**pod("v2"))
+        await stage.skip(11)
+        assert (await shop.load("v2")).failed_tasks == failures
+
+
 async def test_upgrade_moves_a_run_even_from_the_worker_that_has_it_cached(stage, shop):
     sticky = stage.task(STICKY, **pod("v1"))
     await shop.begin("v1", timer(), sticky=True)
@@ -129,13 +176,15 @@ async def test_a_move_to_a_version_that_could_not_serve_the_run_is_refused(stage
         await shop.move("v3")
 
 
-async def test_a_reset_run_stays_on_its_version(stage, shop):
-    await shop.begin("v1", timer())
-    await shop.steer(current="v2")
+async def test_a_reset_run_stays_on_the_version_that_it_was_moved_to(stage, shop):
+    await shop.begin("v1", child("w", task_queue={"name": "q"}), workflow_id="parent")
+    for _ in range(2):
+        await shop.step("v1", timer())
+    await shop.move("v2")
     await stage.call(
         "ResetWorkflowExecution", workflow_execution=WORKFLOW, workflow_task_finish_event_id=4, request_id="r"
     )
-    assert (await backlogs(shop), (await shop.load("v1")).pinned_runs) == ([1, 0], 1)
+    assert (await backlogs(shop), (await shop.load("v2")).pinned_runs) == ([0, 1], 1)
 
 
 async def test_a_version_goes_only_after_its_last_run_and_then_the_newest_answers_queries(stage, shop):
@@ -171,6 +220,9 @@ async def test_what_a_limit_holds_back_is_no_versions_backlog(stage, shop):
     for limits, backlog in ((QueueLimits(max_concurrent_activities=2), 2), (QueueLimits(paused=True), 0)):
         await stage.call("SetQueueLimits", task_queue="q", limits=limits)
         assert await backlogs(shop) == [backlog, 0]
+    query = stage.query()
+    assert await backlogs(shop) == [1, 0]
+    query.cancel()
 
 
 async def test_a_deposed_controller_cannot_steer(stage, shop):

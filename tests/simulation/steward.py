@@ -4,6 +4,7 @@ import asyncio
 
 from perdure.stream import extensions as api
 from perdure_operator.engine.errors import FailedPrecondition, Refused
+from perdure_operator.engine.times import NEVER
 from tests.simulation.programs import QUEUES
 
 VERSIONS = ("v1", "v2")
@@ -21,7 +22,9 @@ class Steward:
             is_last, load = world.is_calm, await self.load()
             holders = [each.holder for version in load.versions.values() for each in version.holders]
             if holders and not is_last and world.chance(0.5):
-                await self._cluster.call("ReleaseWorker", api.ReleaseWorkerRequest("default", world.pick(*holders)))
+                await self._cluster.call(
+                    "ReleaseWorker", api.ReleaseWorkerRequest("default", world.pick(*holders), NEVER)
+                )
             rollout = api.Rollout(
                 versions=dict.fromkeys(VERSIONS, QUEUES),
                 current=world.pick(*VERSIONS),

@@ -20,7 +20,7 @@ from perdure_operator.history.calls import Call, Errand, Outcome
 from perdure_operator.history.couriers import Couriers
 from perdure_operator.history.deployments import Deployments
 from perdure_operator.history.documents import Documents
-from perdure_operator.history.fleets import Fleets
+from perdure_operator.history.fleets.registry import Fleets
 from perdure_operator.history.housekeeping import Housekeeping
 from perdure_operator.history.queries import Queries
 from perdure_operator.history.queues.board import Board

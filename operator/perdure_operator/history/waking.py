@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from perdure_operator.engine.errors import Refused
 from perdure_operator.engine.runs import deadlines
+from perdure_operator.engine.runs.state import HEADER
 from perdure_operator.engine.times import MINUTE, NEVER
 from perdure_operator.history.calls import Errand
 from perdure_operator.stores.contract import Wake
@@ -40,6 +41,9 @@ class Waker:
         if run:
             self.woken.add(run.key)
             namespace.unsaved.setdefault(run.key, (run, set()))
+            failed_before, holder = run.failed_tasks, namespace.board.holder_of(run, HEADER)
             deadlines.wake(run, namespace.context)
+            if holder and run.failed_tasks > failed_before > 0:  # One timeout alone may be the network's fault.
+                namespace.fleets.note_failed_task(holder)
             if run.outbox:
                 namespace.couriers.send(run)

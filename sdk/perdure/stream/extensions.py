@@ -111,6 +111,7 @@ class ReleaseWorkerRequest(Extension):
 
     namespace: str
     holder: Holder
+    ended_by_ns: int  # Tasks since then are its successor's, if their SDK does not tell the two apart.
 
 
 class ReleaseWorkerResponse(Extension):
@@ -128,11 +129,13 @@ class VersionLoad(Struct, frozen=True):
     backlog: int = 0  # What it could take now: no pause or limit holds it back.
     holders: tuple[HolderLoad, ...] = ()  # Its workers that have tasks.
     pods: tuple[str, ...] = ()  # That have polled lately.
-    polled_queues: tuple[str, ...] = ()  # At any time.
+    has_polled: bool = False  # At any time.
+    unpolled: tuple[str, ...] = ()  # Its queues that would lose their workers if it took over from the current one.
     pinned_runs: int = 0
     failed_tasks: int = 0  # Workflow tasks, while it was ramping.
     declares: str = ""  # The Worker Deployment Version that its workers name, if they name one.
     is_routed: bool = False  # Whether that one is current or ramping.
+    is_declared_current: bool = False
 
     @property
     def running(self) -> int:

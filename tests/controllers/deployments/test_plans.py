@@ -32,8 +32,8 @@ class World:
         self.loads[version] = replace(self.loads.get(version, VersionLoad()), **facts)
         return self.wait()
 
-    def poll(self, version, queues=("q",)):
-        return self.report(version, polled_queues=tuple(queues))
+    def poll(self, version, **facts):
+        return self.report(version, has_polled=True, pods=("a",), **facts)
 
     def load(self):
         return FleetLoad(1, self.rollout, {name: self.loads.get(name, VersionLoad()) for name in self.rollout.versions})
@@ -104,11 +104,10 @@ def test_a_version_in_trouble_leaves_the_old_one_serving(world):
 
 
 def test_a_new_version_must_poll_every_queue_that_the_old_one_did(world):
-    world.poll("v1", ["q", "r", "dropped"])
     world.apply("v2", queues=["q", "r"])
-    assert world.poll("v2") == "v1 Current 0, v2 Trial 1"
+    assert world.poll("v2", unpolled=("r",)) == "v1 Current 0, v2 Trial 1"
     assert "has polled r." in world.plan.status.conditions[1].message
-    assert world.poll("v2", ["q", "r"]) == "v2 Current 1"
+    assert world.poll("v2", unpolled=()) == "v2 Current 1"
 
 
 def test_twenty_quick_edits_leave_no_pile(world):
@@ -164,10 +163,33 @@ def test_a_rollback_to_a_version_that_has_gone_needs_a_trial_and_no_steps(world)
     assert world.poll("v1") == "v1 Current 1"
 
 
+def test_a_rollback_waits_for_a_pod_that_polls_now(world):
+    world.report("v1", pinned_runs=1, pods=())
+    world.apply("v2")
+    world.poll("v2")
+    assert world.apply("v1") == "v1 Trial 1, v2 Current 1"
+    assert world.poll("v1") == "v1 Current 1"
+
+
+def test_a_ramp_does_not_climb_while_its_pods_cannot_start(world):
+    world.apply("v2", steps=STEPS)
+    world.poll("v2")
+    world.troubles["v2"] = Condition.trouble("Ready", "CannotStart", "No such Secret.")
+    world.wait(3600)
+    assert (world.ramp, world.reasons[1]) == (("v1", "v2", 10), "CannotStart")
+
+
+def test_the_first_declared_version_takes_over_only_once_it_is_made_current(world):
+    world.apply("v2")
+    assert world.poll("v2", declares="own.1", is_routed=True) == "v1 Current 0, v2 Trial 1"
+    assert "set-current-version" in world.plan.status.conditions[1].message
+    assert world.report("v2", is_declared_current=True) == "v2 Current 1"
+
+
 def test_a_declared_version_stays_while_temporals_rules_route_to_it(world):
     world.report("v1", declares="own.1", is_routed=True)
     world.apply("v2", steps=STEPS)
-    assert world.report("v2", polled_queues=("q",), declares="own.2") == "v1 Retiring 0, v2 Current 1"
+    assert world.poll("v2", declares="own.2") == "v1 Retiring 0, v2 Current 1"
     assert world.report("v1", is_routed=False) == "v2 Current 1"
 
 

@@ -4,15 +4,15 @@ from itertools import count
 import pytest
 
 from perdure.stream.extensions import Holder, HolderLoad
-from perdure_operator.controllers.deployments.pods import Pod, PodPlan, has_ended, plan_pods
+from perdure_operator.controllers.deployments.pods import Pod, PodPlan, ended_by, plan_pods
 from perdure_operator.engine.times import SECOND
 
 A, B, C = Pod("a"), Pod("b"), Pod("c")
 NOW = 100
 
 
-def holding(pod, running=1, since=0, *, is_polling=False):
-    return HolderLoad(Holder("shop", "v1", pod, "worker", "", True), running, int(since * SECOND), is_polling)
+def holding(pod, running=1, since=0):
+    return HolderLoad(Holder("shop", "v1", pod, "worker", "", True), running, int(since * SECOND), False)
 
 
 def marked(pod, at=0):
@@ -93,7 +93,6 @@ RESTARTED = container(state={"running": {"startedAt": "1970-01-01T00:00:10Z"}}, 
 ENDINGS = {
     "it runs": (holding("a"), container(state={"running": {}}), False),
     "the pod is gone": (holding("a"), None, True),
-    "but its worker still polls": (holding("a", is_polling=True), None, False),
     "the pod was evicted": (holding("a"), {"status": {"phase": "Failed"}}, True),
     "it has exited": (holding("a", since=10.5), container(state=ENDED), True),
     "it waits to restart": (holding("a"), container(state={"waiting": {}}, lastState=ENDED), True),
@@ -106,4 +105,4 @@ ENDINGS = {
 
 @pytest.mark.parametrize(("load", "pod", "is_confirmed"), ENDINGS.values(), ids=ENDINGS)
 def test_whether_a_container_has_ended(load, pod, is_confirmed):
-    assert has_ended(load, pod) is is_confirmed
+    assert (load.since_ns < ended_by(load.holder, pod)) is is_confirmed

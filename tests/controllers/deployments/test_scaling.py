@@ -41,9 +41,11 @@ def test_pods_follow_the_load(settings, replicas, script):
 
 SHARES = {
     "each gets what it needs": ([Claim(21, 0, 0), Claim(60, 0, 0)], [2, 3]),
-    "the maximum is shared": ([Claim(100, 0, 0), Claim(10_000, 0, 0)], [3, 6]),
-    "one task is enough for a pod": ([Claim(1, 0, 0), Claim(10_000, 0, 0)], [1, 9]),
-    "idle pods give way to work": ([Claim(0, 0, 10), Claim(140, 0, 0)], [3, 7]),
+    "the maximum is shared": ([Claim(100, 0, 0), Claim(10_000, 0, 0)], [3, 7]),
+    "one task gets a pod at no one's cost": ([Claim(1, 0, 0), Claim(10_000, 0, 0)], [1, 10]),
+    "and so does a trial": ([Claim(0, 10, 10), Claim(0, 1, 0)], [10, 1]),
+    "a last pod stays for the delay": ([Claim(0, 0, 1), Claim(10_000, 0, 0)], [1, 10]),
+    "idle pods give way to work": ([Claim(0, 0, 10), Claim(140, 0, 0)], [4, 7]),
 }
 
 

@@ -11,7 +11,7 @@ from perdure.stream.extensions import FleetLoad, ReleaseWorkerRequest, ReleaseWo
 from perdure_operator.controllers import metrics
 from perdure_operator.controllers.controller import Context, Controller
 from perdure_operator.controllers.deployments.plans import Observed, Plan, Workers, plan_absence, plan_workers
-from perdure_operator.controllers.deployments.pods import has_ended, is_over, mark
+from perdure_operator.controllers.deployments.pods import ended_by, is_over, mark
 from perdure_operator.controllers.deployments.rollout import ROLLED_OUT
 from perdure_operator.controllers.deployments.scaling import Demand
 from perdure_operator.controllers.deployments.steering import Steering
@@ -133,8 +133,9 @@ class DeploymentController(Controller[WorkflowDeployment]):
     async def _release_the_ended(self, namespace: str, fleet: FleetLoad) -> None:
         for load in (load for version in fleet.versions.values() for load in version.holders if not load.is_polling):
             key = Key(namespace, load.holder.pod)
-            if has_ended(load, self._pods.get(key) or await self._kube.find(POD, key)):  # The cache may lag.
-                request = ReleaseWorkerRequest(namespace, load.holder)
+            pod = self._pods.get(key) or await self._kube.find(POD, key)  # The cache may lag.
+            if load.since_ns < (end := ended_by(load.holder, pod)):
+                request = ReleaseWorkerRequest(namespace, load.holder, end)
                 await self.context.service.call("ReleaseWorker", request, ReleaseWorkerResponse)
 
     async def _delete_all_but(self, owner: Metadata, memory: _Memory, versions: Collection[str]) -> None:

@@ -109,12 +109,11 @@ def _plan_rollout(spec: WorkflowDeploymentSpec, newest: Version, seen: Observed)
         return plan_rollout(spec.rollout, newest, seen.lineage, seen.load.versions, trouble, seen.now_seconds)
 
     workers = seen.of(newest.name)
-    rollout = plan(trouble := workers.trouble)
-    if trouble or not rollout.is_on_trial:
+    rollout = plan(workers.trouble)
+    if rollout.condition.reason != "Trial":
         return rollout
-    polled = seen.load.versions.get(newest.name, NO_LOAD).polled_queues
-    unpolled = ", ".join(queue for queue in newest.queues if queue not in polled)
-    if silence := silence_of(workers.staying, unpolled, seen.now_seconds):
+    unpolled = seen.load.versions.get(newest.name, NO_LOAD).unpolled or newest.queues
+    if silence := silence_of(workers.staying, ", ".join(unpolled), seen.now_seconds):
         return plan(silence)
     return rollout._replace(recheck_seconds=SILENCE_SECONDS / 10)
 

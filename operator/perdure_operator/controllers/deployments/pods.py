@@ -9,10 +9,10 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from perdure.stream.extensions import HolderLoad
+from perdure.stream.extensions import Holder, HolderLoad
 from perdure_operator.controllers.kube.client import Body
 from perdure_operator.controllers.resources.base import GROUP
-from perdure_operator.engine.times import SECOND
+from perdure_operator.engine.times import NEVER, SECOND
 
 _MARKED_AT = f"{GROUP}/leaving-since"
 _SETTLING_SECONDS = 1.0  # For the ReplicaSet's controller to see the mark before it sees the smaller number.
@@ -93,24 +93,19 @@ def plan_pods(
     return plan._replace(replicas=fewer, delete=[pod.name for pod in marked if must_delete])
 
 
-def has_ended(load: HolderLoad, pod: Body | None) -> bool:
-    """Whether Kubernetes confirms that the container which took these tasks is no more."""
-    if load.is_polling:
-        return False
+def ended_by(holder: Holder, pod: Body | None) -> int:
+    """A time in nanoseconds. Kubernetes confirms that the container which took tasks before then is no more."""
     if pod is None or is_over(pod):
-        return True
+        return NEVER
     statuses = pod.get("status", {}).get("containerStatuses", ())
-    status: Body = next((status for status in statuses if status["name"] == load.holder.container), {})
+    status: Body = next((status for status in statuses if status["name"] == holder.container), {})
     state = status.get("state", {})
-    if not (end := state.get("terminated") or status.get("lastState", {}).get("terminated")):
-        return False
-    if not end.get("finishedAt"):  # The kubelet has lost sight of it, and does not know.
-        return False
-    ended_by = _seconds(end["finishedAt"]) + 1  # The fraction has been cut off.
-    if "running" in state:  # Tasks since then are its successor's.
-        ended_by = min(ended_by, _seconds(state["running"]["startedAt"]))
-    return load.since_ns / SECOND < ended_by
+    end = state.get("terminated") or status.get("lastState", {}).get("terminated", {})
+    if not end.get("finishedAt"):  # It has not, or the kubelet has lost sight of it.
+        return 0
+    finished = _nanoseconds(end["finishedAt"]) + SECOND  # The fraction has been cut off.
+    return min(finished, _nanoseconds(state["running"]["startedAt"])) if "running" in state else finished
 
 
-def _seconds(time: str) -> float:
-    return datetime.fromisoformat(time).timestamp()
+def _nanoseconds(time: str) -> int:
+    return int(datetime.fromisoformat(time).timestamp()) * SECOND

@@ -1,6 +1,6 @@
 """Which version gets new runs. A new one must poll first, and then climb its steps without failing. No I/O."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -33,19 +33,23 @@ def plan_rollout(
 ) -> RolloutPlan:
     """`trouble` is what is wrong with the newest version's pods, if anything."""
     name, load = newest.name, loads.get(newest.name, NO_LOAD)
-    served = loads.get(before.current, NO_LOAD).polled_queues
+    serving = loads.get(before.current, NO_LOAD)
     ramp = before.ramp if before.ramp and before.ramp.version == name else None
     lineage = replace(
         before,
         versions=before.versions | {name: newest},
-        current=before.current if served else name,  # One that has never polled is not worth protecting.
+        current=before.current if serving.has_polled else name,  # Or it is not worth protecting.
         ramp=None,
         pins_runs=policy.existing_runs == "Pin",
     )
-    unpolled = [queue for queue in newest.queues if queue in served and queue not in load.polled_queues]
-    is_suspect = trouble and not ramp and name not in (lineage.current, *before.trusted)
-    if not load.polled_queues or unpolled or is_suspect:
-        return RolloutPlan(lineage, _trial(lineage, name, unpolled, trouble), is_on_trial=True)
+    if not load.has_polled or (name != lineage.current and not ramp and not _is_fit(lineage, name, load, trouble)):
+        return RolloutPlan(lineage, _trial(lineage, name, load.unpolled, trouble), is_on_trial=True)
+    if load.declares and not (name == lineage.current or serving.declares or load.is_declared_current):
+        message = (
+            f"The workers of version {name} declare {load.declares}. Version {lineage.current} goes on serving until "
+            "that is current: see `temporal worker deployment set-current-version`."
+        )
+        return RolloutPlan(lineage, Condition.of(ROLLED_OUT, False, "NotCurrent", message), is_on_trial=True)
     if not policy.steps or name in (lineage.current, *before.trusted) or load.declares:
         return _complete(lineage, name)
 
@@ -59,6 +63,9 @@ def plan_rollout(
         )
         return RolloutPlan(replace(lineage, ramp=ramp), Condition.trouble(ROLLED_OUT, "Halted", message))
 
+    if trouble:  # The step lasts until that is over.
+        message = f"Version {name} stays at {ramp.percent}% of new runs. {trouble.message}"
+        return RolloutPlan(replace(lineage, ramp=ramp), Condition.trouble(ROLLED_OUT, trouble.reason, message))
     if (seconds := _seconds_left(ramp, now_seconds)) is not None and seconds <= 0:
         if ramp.step + 1 == len(ramp.steps):
             return _complete(lineage, name)
@@ -75,7 +82,12 @@ def is_needed(lineage: Lineage, newest: str, name: str, load: VersionLoad) -> bo
     return name in (newest, lineage.current) or bool(load.pinned_runs or load.backlog or load.is_routed)
 
 
-def _trial(lineage: Lineage, name: str, unpolled: list[str], trouble: Condition | None) -> Condition:
+def _is_fit(lineage: Lineage, name: str, load: VersionLoad, trouble: Condition | None) -> bool:
+    """A rollback needs a pod that polls now too, but another pod's trouble must not hold it up."""
+    return bool(load.pods) and not load.unpolled and (trouble is None or name in lineage.trusted)
+
+
+def _trial(lineage: Lineage, name: str, unpolled: Sequence[str], trouble: Condition | None) -> Condition:
     serving = "" if lineage.current == name else f" Version {lineage.current} goes on serving."
     if trouble:
         return Condition.trouble(ROLLED_OUT, trouble.reason, f"Version {name}: {trouble.message}{serving}")

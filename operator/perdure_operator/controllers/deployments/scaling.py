@@ -31,24 +31,29 @@ def plan_scale(
 ) -> ScalePlan:
     """Versions come oldest first. For one with no `before`, as after a restart, its pods count as needed until now."""
     needs = _needs(scaling, claims)
-    spare = max(scaling.max_replicas - sum(needs.values()), 0)  # Only this may go to pods that are kept just in case.
+    spare = max(scaling.max_replicas - 1 - _beyond_the_first(needs), 0)  # For pods that are kept just in case.
     delay = scaling.scale_down_delay.total_seconds()
     replicas, demands, rechecks = {}, {}, []
     for name, needed in reversed(needs.items()):
         earlier = before.get(name, Demand(claims[name].replicas))
         ended = {**earlier.peaks, earlier.replicas: now_seconds}
         peaks = {peak: end for peak, end in ended.items() if peak > needed and now_seconds < end + delay}
-        kept = min(max(peaks, default=needed) - needed, spare)
-        spare -= kept
-        replicas[name], demands[name] = needed + kept, Demand(needed, peaks)
+        granted = max(needed, 1)
+        replicas[name], demands[name] = min(max(peaks, default=needed), granted + spare), Demand(needed, peaks)
+        spare -= max(replicas[name] - granted, 0)
         if peaks:
             rechecks.append(peaks[max(peaks)] + delay - now_seconds)
     return ScalePlan(replicas, demands, min(rechecks, default=None))
 
 
 def _needs(scaling: Scaling, claims: Mapping[str, Claim]) -> dict[str, int]:
-    """Beyond the maximum, the versions share it in proportion, and none that has work goes without."""
+    """Versions share the maximum in proportion. A first pod is no one's loss, or a trial would cost the current one."""
     most, per_pod = scaling.max_replicas, scaling.tasks_per_replica
-    needs = {name: min(max(ceil(claim.tasks / per_pod), claim.floor), most) for name, claim in claims.items()}
-    total = sum(needs.values())
-    return needs if total <= most else {name: max(need * most // total, min(need, 1)) for name, need in needs.items()}
+    needs = {name: min(ceil(claim.tasks / per_pod), most) for name, claim in claims.items()}
+    if (total := _beyond_the_first(needs)) > most - 1:
+        needs = {name: need and 1 + (need - 1) * (most - 1) // total for name, need in needs.items()}
+    return {name: max(need, claims[name].floor) for name, need in needs.items()}
+
+
+def _beyond_the_first(needs: Mapping[str, int]) -> int:
+    return sum(need - 1 for need in needs.values() if need)

@@ -73,7 +73,7 @@ class Scaling(Model):
     min_replicas: Count = 0
     """How many pods of the current version run when there is no work."""
     max_replicas: PositiveCount = 10
-    """The most pods that work can bring up, in all versions together. A version with work always gets one."""
+    """The most pods that work can bring up, in all versions together. Each further version may add one."""
     tasks_per_replica: PositiveCount = 20
     """How many tasks, waiting or running, call for one pod."""
     scale_down_delay: Duration = Field(default="60s")  # type: ignore[assignment]

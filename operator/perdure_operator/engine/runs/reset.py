@@ -75,7 +75,8 @@ def reset(
         options.check(changes.workflow_execution_options, changes.update_mask)
 
     run = _rebuild(context, kept, request.request_id)
-    versions.note_template(run, context, "" if run.version else base.template)
+    if base.template and not run.version:
+        versions.set_template(run, base.template)
     run.task = task
     if not task.started_id:
         workflow_tasks.start(run, context, task, "history-service")

@@ -92,8 +92,12 @@ def note_completion(run: Run, completed: WorkflowTaskCompletedEventAttributes) -
 def note_template(run: Run, context: Context, template: str) -> None:
     """A template that keeps its runs loses none to a task that was under way when the run was moved to it."""
     if template != run.template and (run.template, run.task_queue, WORKFLOW) not in context.routing.keepers:
-        run.template = template
-        _publish(run)
+        set_template(run, template)
+
+
+def set_template(run: Run, template: str) -> None:
+    run.template = template
+    _publish(run)
 
 
 def bequeath(run: Run, context: Context, heir: WorkflowExecutionStartedEventAttributes) -> None:

@@ -7,7 +7,7 @@ from perdure_operator.engine.errors import FailedPrecondition, InvalidArgument
 from perdure_operator.engine.runs import activities, workflow_tasks
 from perdure_operator.engine.runs.state import Activity
 from perdure_operator.history.calls import Call, Outcome
-from perdure_operator.history.fleets import Fleet
+from perdure_operator.history.fleets.records import Fleet
 from perdure_operator.history.namespace import Namespace
 
 
@@ -31,7 +31,7 @@ def release_worker(namespace: Namespace, request: api.ReleaseWorkerRequest, call
     """Takes the front of what the worker held. If there was more, its load goes on showing it."""
     namespace.place_changes()
     context, holder, runs = namespace.context, request.holder, namespace.runs
-    tasks = namespace.board.held_by(holder)
+    tasks = [task for task in namespace.board.held_by(holder) if task.queued_at < request.ended_by_ns]
     for task in tasks:  # So that one load fetches them all.
         runs.has(task.workflow_id, task.run_id)
     held = [(runs.require(task.workflow_id, task.run_id), task.part) for task in tasks]

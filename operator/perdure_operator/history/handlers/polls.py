@@ -66,8 +66,8 @@ def _poll(namespace: Namespace, request: PollRequest, call: Call, kind: Kind) ->
         return _NO_TASK[kind]
     if poller.version and poller.task_queue and not is_template(poller.version):
         namespace.deployments.register(poller.version, (poller.task_queue, kind))
-    if poller.holder and poller.task_queue and kind != NEXUS:
-        namespace.fleets.note_poll(poller, poller.holder)
+    if poller.holder:
+        namespace.fleets.note_poll(poller)
     sighting = _note_sighting(namespace, poller, request)
     board.join(poller)
     if not call.is_offer:
@@ -119,5 +119,7 @@ def _note_sighting(namespace: Namespace, poller: Poller, request: PollRequest) -
     if (sighting := queue.sightings.get(who)) is None:
         sighting = queue.sightings[who] = Sighting(now, request.deployment_options, poller.holder)
         namespace.board.changed.add(queue)
-    sighting.at, sighting.options = now, request.deployment_options
+    elif sighting.holder != poller.holder:  # Workers may share an identity.
+        namespace.board.changed.add(queue)
+    sighting.at, sighting.options, sighting.holder = now, request.deployment_options, poller.holder
     return sighting

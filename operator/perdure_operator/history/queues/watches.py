@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from perdure.stream.extensions import WatchQueuesResponse
 from perdure_operator.history.calls import Call
+from perdure_operator.history.fleets.loads import load_of
 from perdure_operator.history.queues.queue import Queue
 
 if TYPE_CHECKING:
@@ -33,5 +34,7 @@ class Watches:
                 self._untold[call] = set(), set()
                 queues, names = untold or (board.queues.values(), fleets.by_name)
                 loads = {queue.name: queue.load() for queue in queues}
-                response = WatchQueuesResponse(loads, untold is None, {name: fleets.load(name) for name in names})
+                response = WatchQueuesResponse(
+                    loads, untold is None, {name: load_of(self._namespace, name) for name in names}
+                )
                 self._namespace.respond(call, response)
