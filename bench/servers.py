@@ -124,7 +124,7 @@ def postgresql_bytes(url: str) -> int:
 
 
 @contextmanager
-def perdure(store: str, stored_bytes: Callable[[], int] = int, sync_ms: float = 0) -> Iterator[Server]:
+def perdure(store: str, stored_bytes: Callable[[], int] = lambda: 0, sync_ms: float = 0) -> Iterator[Server]:
     grpc_port, http_port = free_ports(2)
     command = [PERDURE, "dev", f"--store={store}", f"--grpc-port={grpc_port}", f"--http-port={http_port}"]
     with serving(command, grpc_port, http_port, "/readyz", stored_bytes, sync_ms) as server:
