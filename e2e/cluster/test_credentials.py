@@ -49,6 +49,12 @@ def test_revoking_a_credential_replaces_the_pods_that_have_it(namespace):
     namespace.status("wfe/echo", result="1")
     assert namespace.status("wfd/work")["currentVersion"] == version
 
+    namespace.status("wfd/work", credentialId="2")
+    namespace.kubectl("replace", "-f", "-", stdin=json.dumps(deployment(minReplicas=1)))
+    eventually(
+        lambda: namespace.get("wfd/work")["metadata"].get("annotations", {}).get("perdure.dev/credential-id") == "2"
+    )
+
 
 async def test_a_workers_credential_outlasts_a_restore_and_the_loss_of_secrets(installation, namespace):
     namespace.apply(deployment())

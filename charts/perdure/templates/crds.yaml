@@ -437,6 +437,9 @@ spec:
               currentVersion:
                 description: The version that new runs go to, but for the share of a ramp.
                 type: string
+              credentialId:
+                description: The annotation `perdure.dev/credential-id`, from which it is put back if it is lost.
+                type: string
               versions:
                 description: Every version that has or may get work, oldest first.
                 items:

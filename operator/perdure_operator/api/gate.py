@@ -158,6 +158,10 @@ def _require(method: str, call: Call, caller: Caller) -> Rule:
 
 
 def _denial(method: str, call: Call, caller: Caller) -> PermissionDenied:
+    if Right.OPERATE in (RULES[method].any_of or ()):
+        return PermissionDenied(
+            f"Only the operator calls {method}. Change the TaskQueue or WorkflowDeployment instead."
+        )
     rights = " or ".join(repr(right.value) for right in Right if right in (RULES[method].any_of or ()))
     return PermissionDenied(
         f"{caller.name} may not call {method} in namespace {_scope(call)!r}. That takes the right {rights}."

@@ -1,5 +1,6 @@
 """The calls that concern the whole installation, not one namespace."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from temporalio.api.errordetails.v1 import NamespaceAlreadyExistsFailure, NamespaceNotFoundFailure
 from temporalio.api.workflowservice import v1 as api
 
+from perdure_operator.api.permits import MOST_REVIEWS_OF_A_TOKEN
 from perdure_operator.api.rights import RULES
 from perdure_operator.engine.errors import AlreadyExists, NotFound, Refused
 from perdure_operator.history.calls import Call, Response
@@ -19,6 +21,8 @@ InstallationHandler = Callable[["Service", Call], Awaitable[Response]]
 
 # The Temporal release whose behaviour this follows. Clients choose features by it.
 TEMPORAL_VERSION = "1.31.0"
+
+_REVIEWS_AT_ONCE = MOST_REVIEWS_OF_A_TOKEN // 4
 
 
 async def system_info(service: "Service", call: Call) -> Response:
@@ -84,7 +88,12 @@ async def _visible(service: "Service", call: Call, names: list[str]) -> list[str
     rule = RULES["DescribeNamespace"]
     if rule.admits(call.caller):  # In every namespace.
         return names
-    return [name for name in names if rule.admits(await service.gate.caller(call.token, name))]
+    visible = []
+    for first in range(0, len(names), _REVIEWS_AT_ONCE):
+        some = names[first : first + _REVIEWS_AT_ONCE]
+        callers = await asyncio.gather(*(service.gate.caller(call.token, name) for name in some))
+        visible += [name for name, caller in zip(some, callers, strict=True) if rule.admits(caller)]
+    return visible
 
 
 async def _describe(service: "Service", call: Call, name: str) -> api.DescribeNamespaceResponse:

@@ -138,7 +138,7 @@ def _application(service: Service, stream: StreamDoor, host: str) -> web.Applica
     if is_loopback(host):
         application.middlewares.append(refuse_foreign_hosts)
     application.router.add_get(frames.PATH, stream.enter)
-    application.router.add_get(tunnel.PATH, tunnel.enter)
+    application.router.add_get(tunnel.PATH, tunnel.Tunnels().enter)
     application.router.add_get("/healthz", is_alive)
     application.router.add_get("/readyz", is_ready)
     application.router.add_get(METRICS, metrics)

@@ -15,12 +15,23 @@ PATH = "/tunnel"
 _CHUNK_BYTES = 1 << 16
 
 
-async def enter(request: web.Request) -> web.WebSocketResponse:
-    socket = web.WebSocketResponse(compress=False, max_msg_size=2 * _CHUNK_BYTES)
-    host, port, *_ = request.get_extra_info("sockname")
-    await socket.prepare(request)
-    await splice(socket, *await asyncio.open_connection(host, port))
-    return socket
+class Tunnels:
+    def __init__(self) -> None:
+        self._exits: set[tuple[str, int]] = set()  # The addresses from which they come back in.
+
+    async def enter(self, request: web.Request) -> web.WebSocketResponse:
+        if request.get_extra_info("peername") in self._exits:  # Or one connection could hold any number.
+            raise web.HTTPForbidden(text="A tunnel cannot be opened inside another.")
+        socket = web.WebSocketResponse(compress=False, max_msg_size=2 * _CHUNK_BYTES)
+        host, port, *_ = request.get_extra_info("sockname")
+        await socket.prepare(request)
+        reader, writer = await asyncio.open_connection(host, port)
+        self._exits.add(address := writer.get_extra_info("sockname"))
+        try:
+            await splice(socket, reader, writer)
+        finally:
+            self._exits.discard(address)
+        return socket
 
 
 async def splice(

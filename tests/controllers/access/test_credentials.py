@@ -2,23 +2,25 @@ from datetime import UTC, datetime, timedelta
 
 from perdure_operator.api.tls import Tls
 from perdure_operator.controllers.access.certificates import is_due, issue, new_ca
-from perdure_operator.controllers.access.credentials import ID_ANNOTATION, OPERATOR, Bearer, Credentials
+from perdure_operator.controllers.access.credentials import ID_ANNOTATION, OPERATOR, Bearer, Credentials, credential_id
 from perdure_operator.controllers.access.pods import Access
 from perdure_operator.controllers.kube.client import Key
-from perdure_operator.controllers.resources.base import Metadata
 
 HOST, NOW = "perdure.home.svc", datetime.now(UTC)
 CREDENTIALS = Credentials(b"k" * 32)
 
 
-def owner(uid, **annotations):
-    return Metadata(
-        namespace="shop", name="orders", uid=uid, generation=1, resource_version="1", annotations=annotations
-    )
+def owner(uid, status=(), **annotations):
+    body = {"metadata": {"uid": uid, "annotations": annotations}, "status": dict(status)}
+    return Bearer.of(Key("shop", "orders"), credential_id(body))
+
+
+def test_a_revoked_credential_does_not_come_back_when_the_object_is_replaced():
+    assert owner("first", {"credentialId": "revoked"}) == owner("first", **{ID_ANNOTATION: "revoked"}) != owner("first")
 
 
 def test_only_a_token_exactly_as_it_was_issued_is_read():
-    bearer = Bearer.of(Key("shop", "orders.eu"), "uid", {})
+    bearer = Bearer.of(Key("shop", "orders.eu"), "uid")
     token = CREDENTIALS.issue(bearer)
     assert CREDENTIALS.read(token) == bearer
     assert Credentials(b"x" * 32).read(token) is None

@@ -7,7 +7,7 @@ import math
 import msgspec
 
 from perdure_operator.api.permits import METRICS, Finding
-from perdure_operator.controllers.access.credentials import OPERATOR, PREFIX, Bearer, Credentials
+from perdure_operator.controllers.access.credentials import OPERATOR, PREFIX, Bearer, Credentials, credential_id
 from perdure_operator.controllers.calls import IDENTITY
 from perdure_operator.controllers.kube.client import Body, Key, Kind, Kube, KubeError
 from perdure_operator.controllers.resources.base import GROUP
@@ -45,7 +45,7 @@ class KubernetesAuthority:
             return Caller(IDENTITY, frozenset(Right))
         key = Key(bearer.namespace, bearer.name)
         body = await self._for_workers.find_lasting(WorkflowDeployment.kind(), key)
-        if not body or Bearer.of(key, body["metadata"]["uid"], body["metadata"].get("annotations", {})) != bearer:
+        if not body or Bearer.of(key, credential_id(body)) != bearer:
             raise Unauthenticated(f"The credential has been revoked, or WorkflowDeployment {key} has been deleted.")
         return Caller(f"workflowdeployment:{key}", WORKER_RIGHTS if scope == bearer.namespace else frozenset())
 

@@ -6,7 +6,7 @@ So it watches none, and learns that one is missing from a pod that cannot start.
 
 import logging
 
-from perdure_operator.controllers.access.credentials import ID_ANNOTATION
+from perdure_operator.controllers.access.credentials import ID_ANNOTATION, Bearer, credential_id
 from perdure_operator.controllers.access.keys import SECRET, ensure
 from perdure_operator.controllers.access.pods import CA_KEY, Access
 from perdure_operator.controllers.controller import Context
@@ -64,14 +64,14 @@ class AccessController:
             self._made.pop(key, None)  # Kubernetes deletes the Secret along with its owner.
             return
         owner = Metadata.model_validate(body["metadata"])
-        name, data = self._context.access.secret(owner)
+        name, data = self._context.access.secret(Bearer.of(key, credential_id(body)))
         if self._made.get(key) != (owner.uid, name):
             reference = _reference(self._kind.api_version, self._kind.name, owner.name, owner.uid)
             metadata = {"namespace": key.namespace, "name": name, "labels": MANAGED, "ownerReferences": [reference]}
             await ensure(kube, SECRET, {"metadata": metadata, "immutable": True, "stringData": data})
             self._made[key] = (owner.uid, name)
         # Writing the Secret's name also wakes the controller that puts it into pods.
-        wanted = {ID_ANNOTATION: owner.annotations.get(ID_ANNOTATION) or owner.uid, SECRET_ANNOTATION: name}
+        wanted = {ID_ANNOTATION: credential_id(body), SECRET_ANNOTATION: name}
         if changes := dict(wanted.items() - owner.annotations.items()):
             self._deployments.refresh(await kube.annotate(self._kind, key, owner.uid, changes))
 

@@ -5,7 +5,7 @@ import hmac
 import re
 from typing import NamedTuple
 
-from perdure_operator.controllers.kube.client import Key
+from perdure_operator.controllers.kube.client import Body, Key
 
 PREFIX = "perdure-1:"
 ID_ANNOTATION = "perdure.dev/credential-id"
@@ -21,10 +21,15 @@ class Bearer(NamedTuple):
     life: str
 
     @classmethod
-    def of(cls, key: Key, uid: str, annotations: dict[str, str]) -> "Bearer":
-        """The annotation holds the first uid, since a backup restores the one and not the other."""
-        life = annotations.get(ID_ANNOTATION) or uid
-        return cls(*key, hashlib.sha256(life.encode()).hexdigest()[:32])
+    def of(cls, key: Key, credential_id: str) -> "Bearer":
+        return cls(*key, hashlib.sha256(credential_id.encode()).hexdigest()[:32])
+
+
+def credential_id(body: Body) -> str:
+    """It begins as the uid. A backup restores only the annotation, and `kubectl replace` keeps only the status."""
+    metadata = body["metadata"]
+    recorded = metadata.get("annotations", {}).get(ID_ANNOTATION) or body.get("status", {}).get("credentialId")
+    return str(recorded or metadata["uid"])
 
 
 OPERATOR = Bearer("", "", "")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from perdure_operator.api.tls import Tls
 from perdure_operator.controllers.access.credentials import OPERATOR, Bearer, Credentials
 from perdure_operator.controllers.kube.client import Body
-from perdure_operator.controllers.resources.base import Metadata
 
 GRPC_PORT, HTTP_PORT = 7233, 8233
 CA_KEY, TOKEN_KEY = "ca.crt", "token"
@@ -33,21 +32,21 @@ class Access:
     def ca(self) -> str:
         return self.tls.certificate.ca.decode()
 
-    def secret(self, owner: Metadata) -> tuple[str, dict[str, str]]:
+    def secret(self, bearer: Bearer) -> tuple[str, dict[str, str]]:
         """A WorkflowDeployment's Secret is named after what it holds, so that it never needs to be read or changed."""
-        token = self.credentials.issue(Bearer.of(owner.key, owner.uid, owner.annotations))
+        token = self.credentials.issue(bearer)
         data = {CA_KEY: self.ca, TOKEN_KEY: token}
         digest = hashlib.sha256("".join(data.values()).encode()).hexdigest()
-        return f"{owner.name}-perdure-{digest[:12]}", data
+        return f"{bearer.name}-perdure-{digest[:12]}", data
 
-    def variables(self, owner: Metadata) -> list[Body]:
+    def variables(self, bearer: Bearer) -> list[Body]:
         """Entries for a container's `env`. They change only when the CA or the credential does."""
-        host, (name, _) = self.tls.server_name, self.secret(owner)
+        host, (name, _) = self.tls.server_name, self.secret(bearer)
         plain = {
             "PERDURE_ADDRESS": f"https://{host}:{HTTP_PORT}",
-            "PERDURE_NAMESPACE": owner.namespace,
+            "PERDURE_NAMESPACE": bearer.namespace,
             "TEMPORAL_ADDRESS": f"{host}:{GRPC_PORT}",
-            "TEMPORAL_NAMESPACE": owner.namespace,
+            "TEMPORAL_NAMESPACE": bearer.namespace,
             "TEMPORAL_TLS": "true",
         }
         return [

@@ -9,6 +9,7 @@ from functools import partial
 
 from perdure.stream.extensions import FleetLoad, ReleaseWorkerRequest, ReleaseWorkerResponse
 from perdure_operator.controllers import metrics
+from perdure_operator.controllers.access.credentials import Bearer, credential_id
 from perdure_operator.controllers.controller import Context, Controller
 from perdure_operator.controllers.deployments.plans import Observed, Plan, Workers, plan_absence, plan_workers
 from perdure_operator.controllers.deployments.pods import ended_by, is_over, mark
@@ -61,7 +62,9 @@ class DeploymentController(Controller[WorkflowDeployment]):
 
     async def reconcile(self, resource: WorkflowDeployment) -> float | None:
         owner, newest = resource.metadata, Version.of(resource.spec.template, self._queues(resource))
-        memory = self._memory(owner.key)
+        memory, body = self._memory(owner.key), self.cache.get(owner.key)
+        assert body  # It is the resource's own: nothing has been awaited yet.
+        credential = credential_id(body)
         load = (await self.context.loads.fleets_of(owner.namespace)).get(owner.name, NO_FLEET)
         if not await memory.steering.has_led_to(load):
             return None
@@ -73,10 +76,11 @@ class DeploymentController(Controller[WorkflowDeployment]):
         memory.demands = plan.demands
 
         await memory.steering.steer(plan.lineage, plan.rollout)
-        self.statuses.publish(owner, plan.status)
+        self.statuses.publish(owner, plan.status.model_copy(update={"credential_id": credential}))
+        connection = self.context.access.variables(Bearer.of(owner.key, credential))
         # One version's trouble must not keep another's pods from following the work.
         outcomes = await asyncio.gather(
-            *(self._apply(owner, memory.writers[name], name, plan, seen) for name in plan.pods),
+            *(self._apply(owner, connection, memory.writers[name], name, plan, seen) for name in plan.pods),
             self._release_the_ended(owner.namespace, load),
             self._delete_all_but(owner, memory, plan.pods),
             return_exceptions=True,
@@ -117,12 +121,13 @@ class DeploymentController(Controller[WorkflowDeployment]):
             workers[name] = Workers(live, [pod for pod in pods if is_pod_of(key, pod)], writer.refusal)
         return workers
 
-    async def _apply(self, owner: Metadata, writer: DeploymentWriter, name: str, plan: Plan, seen: Observed) -> None:
+    async def _apply(
+        self, owner: Metadata, connection: list[Body], writer: DeploymentWriter, name: str, plan: Plan, seen: Observed
+    ) -> None:
         step, workers = plan.pods[name], seen.of(name)
         pods = {pod["metadata"]["name"]: pod for pod in workers.pods}
         for pod in map(pods.__getitem__, step.delete):
             await self._kube.delete(POD, Key.of(pod), pod["metadata"]["resourceVersion"])
-        connection = self.context.access.variables(owner)
         live = workers.deployment
         await writer.write(render(owner, plan.lineage.versions[name], connection, step.replicas, live), live)
         if writer.refusal != workers.refusal:

@@ -131,6 +131,8 @@ class WorkflowDeploymentStatus(Status):
     """How many pods are ready."""
     current_version: str | None = None
     """The version that new runs go to, but for the share of a ramp."""
+    credential_id: str | None = None
+    """The annotation `perdure.dev/credential-id`, from which it is put back if it is lost."""
     versions: list[VersionStatus] = Field(default_factory=list)
     """Every version that has or may get work, oldest first."""
 
