@@ -15,7 +15,11 @@ from perdure_operator.controllers.access.certificates import issue, new_ca
 from perdure_operator.engine.errors import Unauthenticated
 from perdure_operator.history.callers import Caller, Right
 
-RIGHTS = {"perdure-edit": frozenset(Right) - {Right.OPERATE}, "perdure-view": frozenset({Right.VIEW})}
+RIGHTS = {
+    "perdure-start": frozenset({Right.START}),
+    "perdure-edit": frozenset(Right) - {Right.OPERATE},
+    "perdure-view": frozenset({Right.VIEW}),
+}
 
 
 def tls_for(name):

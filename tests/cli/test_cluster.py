@@ -63,6 +63,21 @@ async def test_a_viewer_learns_what_a_run_waits_for_but_no_payload(terminal, clu
     assert "may not call" in await terminal.error("-n shop terminate e")
 
 
+async def test_an_address_takes_its_token_and_ca_from_the_environment(terminal, cluster, monkeypatch):
+    monkeypatch.setenv("PERDURE_ADDRESS", f"https://127.0.0.1:{cluster.operator_port}")
+    monkeypatch.setenv("PERDURE_CA_DATA", cluster.published_ca.decode())
+    monkeypatch.setenv("PERDURE_TLS_SERVER_NAME", "perdure.system.svc")
+    assert "Set PERDURE_API_KEY" in await terminal.error("list -n shop")
+    monkeypatch.setenv("PERDURE_API_KEY", "perdure-start")
+    for line in ("create s Echo -q q --every 1h", "pause s", "resume s", "delete s"):
+        assert "schedule s in namespace shop" in await terminal(f"-n shop schedule {line}")
+
+
+async def test_a_key_is_never_sent_in_the_clear_unasked(terminal, server, monkeypatch):
+    monkeypatch.setenv("PERDURE_API_KEY", "secret")
+    assert "write http://" in await terminal.error("list --address", server.url.removeprefix("http://"))
+
+
 async def test_a_plugin_gives_the_credentials_and_is_asked_again_when_they_have_expired(terminal, cluster, kubeconfig):
     (plugin := kubeconfig.with_name("plugin")).write_text(
         """#!/bin/sh

@@ -77,6 +77,14 @@ async def test_a_bar_goes_to_the_terminal_and_the_output_is_utf8_in_any_locale(p
     os.close(keyboard)
 
 
+def test_a_closed_pipe_is_not_taken_for_a_failed_workflow(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([BIN / "perdure", "init", tmp_path], stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
 async def test_init_writes_a_project_whose_tests_pass(terminal, tmp_path):
     project = tmp_path / "2 My Shop"
     assert "--task-queue my-shop" in await terminal("init", project)

@@ -50,6 +50,10 @@ async def test_a_schedule_from_creation_to_deletion(perdure, worker):
     assert await perdure.json("schedule list") == []
 
 
+async def test_a_schedule_that_is_never_due_is_pointed_out(perdure):
+    assert "No time in the future" in (await perdure.run("schedule create s Echo -q q --cron '0 0 30 2 *'")).stderr
+
+
 @pytest.mark.parametrize("line", ["pause declared", "update declared --every 1h", "delete declared"])
 async def test_a_change_that_a_controller_would_undo_is_refused(perdure, client, line):
     workflow = {"workflow_id": "w", "workflow_type": {"name": "Echo"}, "task_queue": {"name": "q"}}

@@ -64,7 +64,7 @@ async def test_a_wait_that_is_given_up_leaves_the_run_alone(perdure, line):
 async def test_a_long_wait_says_what_it_is_for(perdure, client, monkeypatch):
     monkeypatch.setattr("perdure_operator.cli.starting._SILENCE_SECONDS", 0)
     monkeypatch.setattr("perdure_operator.cli.starting.remark", (remarks := []).append)
-    await perdure("start Echo -q shpo --id e")
+    await client.start_workflow("Echo", id="e", task_queue="shpo")
     waiting = asyncio.create_task(perdure.error("result e", code=4))
     while not remarks:
         await asyncio.sleep(0.01)
@@ -161,6 +161,29 @@ async def test_a_reset_keeps_later_signals_unless_told_otherwise(perdure, worker
         assert await perdure.json("query b contents") == items
 
 
+async def test_a_reset_to_the_last_decision_frees_a_run_that_a_signal_has_wedged(perdure, client, worker):
+    await perdure("start Basket -q shop --id b")
+    await perdure("query b contents")
+    await perdure("signal b add -i one -i too -i many")
+    await perdure.until("describe b", lambda run: "failure" in run)
+    await perdure("reset b --to last --drop-messages")
+    assert await perdure.json("query b contents") == []
+
+
+async def test_retry_skips_the_wait_and_keeps_the_count(perdure, worker):
+    await perdure("start Payment -q shop --id p -i broke -i 2")
+    await perdure.until("describe p", lambda run: "attempt 2" in run["waitingOn"])
+    assert "Retrying charge" in await perdure("retry p")
+    await perdure.error("result p", code=1)
+    assert shop.charges == ["", "broke", "broke"]
+    assert "No activity" in await perdure.error("retry p")
+
+
+async def test_a_queue_with_no_worker_is_pointed_out(perdure):
+    assert "No worker serves the queue shpo" in (await perdure.run("start Echo -q shpo")).stderr
+    assert "no worker serves: shpo" in (await perdure.run("list --attention")).stderr
+
+
 async def test_users_text_never_steers_the_terminal(perdure, client, worker):
     handle = await client.start_workflow("Payment", HOSTILE, id=HOSTILE, task_queue="shop", memo={HOSTILE: HOSTILE})
     await client.start_workflow(HOSTILE, id="other", task_queue=HOSTILE)
@@ -185,6 +208,7 @@ async def test_users_text_never_steers_the_terminal(perdure, client, worker):
         ("signal nothing add", "not found"),
         ("list -n elsewhere", "elsewhere"),
         ("list 'Colour ='", "invalid query"),
+        ("list pay", "`describe pay`"),
         ("lsit", "No such command"),
         ("start Echo", "--task-queue"),
         ("start Echo -q q --id ''", "WorkflowId"),

@@ -23,6 +23,7 @@ _SECTIONS = {
         "update": ("messages:update", "Send an update, and wait for its answer."),
         "cancel": ("stopping:cancel", "Ask a workflow to stop."),
         "terminate": ("stopping:terminate", "End a workflow at once."),
+        "retry": ("retry:retry", "Retry a run's failed activities now."),
         "reset": ("reset:reset", "Run a workflow again from an earlier step."),
         "move": ("move:move", "Move open runs to another version of their code."),
     },

@@ -1,5 +1,7 @@
 """What holds for every command: a mistake is one harmless line, and kubectl's options may come before its name."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -50,5 +52,8 @@ def _plain_errors() -> Iterator[None]:
         raise shown from error
     except UnicodeEncodeError as error:
         raise Stop(f"{error.object!r} is not valid {error.encoding} text. Check the terminal's encoding.") from error
+    except BrokenPipeError:  # click would exit with 1, which says that a workflow failed.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For what Python flushes as it ends.
+        raise click.exceptions.Exit(Exit.PIPE_CLOSED) from None
     except KeyboardInterrupt:
         raise click.exceptions.Exit(Exit.INTERRUPTED) from None

@@ -1,14 +1,16 @@
 """`perdure list`."""
 
+import re
+
 import click
 
 from perdure.client import WorkflowExecution
-from perdure_operator.cli.filters import all_of, one_of
+from perdure_operator.cli.filters import all_of, one_of, quoted
 from perdure_operator.cli.output import Form, Listing, Record, output_option
 from perdure_operator.cli.remote import Session, remote
 from perdure_operator.cli.tables import relative
 from perdure_operator.cli.target import RemoteCommand
-from perdure_operator.cli.terminal import is_watched, progress, remark
+from perdure_operator.cli.terminal import Stop, is_watched, progress, remark
 from perdure_operator.narration.text import duration
 
 _STATUSES = ["Running", "Completed", "Failed", "Canceled", "Terminated", "ContinuedAsNew", "TimedOut"]
@@ -46,7 +48,7 @@ def run_record(run: WorkflowExecution) -> Record:
 )
 @click.option("--type", "types", metavar="NAME", multiple=True, help="Only workflows of this type.")
 @click.option("--task-queue", "-q", "queues", metavar="NAME", multiple=True, help="Only workflows on this queue.")
-@click.option("--attention", is_flag=True, help="Only runs that keep failing.")
+@click.option("--attention", is_flag=True, help="Only runs that keep failing. Queues with no worker are named too.")
 @click.option(
     "--limit",
     type=click.IntRange(min=0),
@@ -69,6 +71,9 @@ async def list_runs(
 
     FILTER is in Temporal's filter language, as in "WorkflowId STARTS_WITH 'order-' AND HistoryLength > 100".
     """
+    if re.fullmatch(r"[\w./:-]+", query):
+        starts_with = f"WorkflowId STARTS_WITH {quoted(query)}"
+        raise Stop(f'{query} is no filter. For one run, use `describe {query}`; for several, list "{starts_with}".')
     tests = one_of("ExecutionStatus", statuses), one_of("WorkflowType", types), one_of("TaskQueue", queues)
     query = all_of(query, *tests, "PerdureAttention IS NOT NULL" if attention else "")
     if limit is None and is_watched() and not form:
@@ -92,6 +97,8 @@ async def list_runs(
             advance(listing.count)
             if not pages.next_page_token or (limit and listing.count >= limit):
                 break
+    if attention and (unserved := await session.unserved_queues()):
+        remark(f"Runs also wait in queues that no worker serves: {', '.join(unserved)}. See `queue list`.")
     listing.end(f"There are no {'such ' * bool(query)}runs {session.place}.")
     if pages.next_page_token and (total := (await session.client.count_workflows(query)).count) > listing.count:
         remark(f"These are {listing.count:,} of {total:,} runs. --limit 0 shows them all.")

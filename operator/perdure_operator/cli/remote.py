@@ -41,6 +41,17 @@ class Session(NamedTuple):
         request = WatchQueuesRequest(self.client.namespace)
         return await self.client.connection.call("WatchQueues", request, WatchQueuesResponse)
 
+    async def unserved_queues(self) -> list[str]:
+        """Those with tasks, but with no worker and no WorkflowDeployment. It is for hints, so a refusal gives none."""
+        with suppress(RPCError):
+            loads = await self.loads()
+            declared = {
+                name for fleet in loads.fleets.values() for each in fleet.rollout.versions.values() for name in each
+            }
+            idle = {name for name, load in loads.queues.items() if load.backlog and not (load.workers or load.running)}
+            return sorted(idle - declared)
+        return []
+
 
 def remote(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
     """For the function of a `RemoteCommand`, which is given a `Session` first."""
@@ -92,7 +103,9 @@ async def _to_address(target: Direct) -> Session:
         raise Stop(f"Cannot connect to {target.address}: {error}") from None
     except RPCError as error:
         if error.status != RPCStatusCode.UNAVAILABLE:
-            raise _refused(error, place) from None
+            raise Stop(f"Perdure {place} refused this caller. {_REMEDIES[RPCStatusCode.UNAUTHENTICATED]}") from None
+        if "WRONG_VERSION_NUMBER" in error.message:  # With a key to protect, an address with no scheme means TLS.
+            raise Stop(f"The server at {target.address} has no TLS. If that is right, write http:// first.") from None
         local = "Start one with `perdure dev`, or add -n or --context for a cluster."
         remedy = local if target.address == DEFAULT_ADDRESS else "Check --address or PERDURE_ADDRESS."
         raise Stop(f"{error.message} {remedy}") from None
@@ -122,4 +135,4 @@ def _refused(error: RPCError, place: str) -> Stop:
     cause, remedy = error.message.rstrip("."), _REMEDIES.get(error.status, "")
     if cause.endswith("already completed"):  # Temporal's API calls that "not found" too.
         remedy = "`describe` says how it ended."
-    return Stop(f"{cause[:1].upper()}{cause[1:]} ({place}). {remedy}".rstrip())
+    return Stop(f"{cause} ({place}). {remedy}".rstrip())

@@ -64,8 +64,10 @@ def reset_point(events: Sequence[HistoryEvent], step: str) -> int:
     ends = [event.event_id for event in events if kind_of(event) in _TASK_ENDS]
     if not ends:
         raise Stop("No worker has taken a step of this run yet, so there is nothing to go back to.")
-    if step in ("first", "last"):
-        return ends[0 if step == "first" else -1]
+    if step == "first":
+        return ends[0]
+    if step == "last":  # A task that failed decided nothing, and may have failed on a message that came before it.
+        return max((event.event_id for event in events if kind_of(event) == "WorkflowTaskCompleted"), default=ends[0])
     if not (step.isdecimal() and 1 <= int(step[:20]) <= len(events)):
         raise Stop(f"--to takes first, last, or an event's id from 1 to {len(events)}. `history` shows them.")
     event = events[int(step) - 1]

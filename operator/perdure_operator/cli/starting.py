@@ -66,6 +66,8 @@ async def start(
         await _await_result(session, workflow_id, handle.result_run_id, timeout, form)
     else:
         confirm(form, sentence, workflowId=workflow_id, runId=handle.result_run_id)
+        if not form and (queue := options["task_queue"]) in await session.unserved_queues():
+            remark(f"No worker serves the queue {queue}, so the run waits until one does.")
 
 
 @click.command(cls=RemoteCommand)

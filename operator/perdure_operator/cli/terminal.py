@@ -19,6 +19,7 @@ class Exit(IntEnum):
     TIMED_OUT = 5
     STILL_WAITING = 6
     INTERRUPTED = 130
+    PIPE_CLOSED = 141
 
 
 class Stop(click.ClickException):

@@ -26,7 +26,7 @@ _SLOTS = click.IntRange(min=1)
 
 @click.command()
 @click.argument("modules", nargs=-1, required=True)
-@click.option("--task-queue", "queues", multiple=True, help="Repeat it for more. In a pod it can be left out.")
+@click.option("--task-queue", "-q", "queues", multiple=True, help="Repeat it for more. In a pod it can be left out.")
 @click.option("--address", metavar="URL", help=f"The server. [default: $PERDURE_ADDRESS, or {DEFAULT_ADDRESS}]")
 @click.option("--namespace", metavar="NAME", help="On that server. [default: $PERDURE_NAMESPACE, or default]")
 @loading.data_converter_option

@@ -19,7 +19,7 @@ from perdure_operator.cli.payloads import input_options
 from perdure_operator.cli.remote import Session, remote
 from perdure_operator.cli.schedules.views import OVERLAPS
 from perdure_operator.cli.target import RemoteCommand
-from perdure_operator.cli.terminal import Stop
+from perdure_operator.cli.terminal import Stop, remark
 from perdure_operator.engine.schedules.cron_jobs import cron_strings
 from perdure_operator.narration.schedules import OWNER_MEMO
 
@@ -63,6 +63,7 @@ async def create(session: Session, schedule_id: str, paused: bool, form: Form, *
             raise
         raise Stop(f"Schedule {schedule_id} exists {session.place}. Change it with `schedule update`.") from None
     _confirm(session, form, "Created", schedule_id)
+    await _warn_if_never_due(session, schedule_id)
 
 
 @click.command(cls=RemoteCommand)
@@ -75,16 +76,24 @@ async def create(session: Session, schedule_id: str, paused: bool, form: Form, *
 @output_option
 @remote
 async def update(session: Session, schedule_id: str, form: Form, **settings: Any) -> None:
-    """Change a schedule. What is left out stays as it is."""
+    """Change a schedule. What is left out stays as it is, so this takes the right to read it too."""
     if not any(settings.values()):
         raise Stop("Name something to change, such as --cron or --input.")
-    live = await _undeclared(session, schedule_id, "edit")
+    live = await _describe(session, schedule_id)
+    if OWNER_MEMO in live.memo.fields:
+        raise _declared(session, schedule_id, "edit")
     _apply(live.schedule, **settings)
     request = api.UpdateScheduleRequest(
         schedule=live.schedule, conflict_token=live.conflict_token, **_request(session, schedule_id)
     )
     await session.client.workflow_service.update_schedule(request)
     _confirm(session, form, "Changed", schedule_id)
+    await _warn_if_never_due(session, schedule_id)
+
+
+async def _warn_if_never_due(session: Session, schedule_id: str) -> None:
+    if (live := await _describe_if_allowed(session, schedule_id)) and not live.info.future_action_times:
+        remark("No time in the future matches it, so it acts only when it is triggered.")
 
 
 def _apply(
@@ -175,7 +184,8 @@ async def backfill(
 @remote
 async def delete(session: Session, schedule_id: str, form: Form) -> None:
     """Delete a schedule. The workflows that it has started go on."""
-    await _undeclared(session, schedule_id, "delete")
+    if await _is_declared(session, schedule_id):
+        raise _declared(session, schedule_id, "delete")
     await session.client.get_schedule_handle(schedule_id).delete()
     _confirm(session, form, "Deleted", schedule_id)
 
@@ -184,22 +194,36 @@ async def _describe(session: Session, schedule_id: str) -> api.DescribeScheduleR
     return (await session.client.get_schedule_handle(schedule_id).describe()).raw_description
 
 
-async def _undeclared(session: Session, schedule_id: str, kubectl_verb: str) -> api.DescribeScheduleResponse:
-    live = await _describe(session, schedule_id)
-    if OWNER_MEMO in live.memo.fields:
-        remedy = f"kubectl -n {session.client.namespace} {kubectl_verb} workflowschedule {schedule_id}"
-        raise Stop(f"A WorkflowSchedule declares {schedule_id}, and would undo this. Run `{remedy}`.")
-    return live
+async def _describe_if_allowed(session: Session, schedule_id: str) -> api.DescribeScheduleResponse | None:
+    """The right to change schedules does not include the right to read them."""
+    try:
+        return await _describe(session, schedule_id)
+    except RPCError as error:
+        if error.status != RPCStatusCode.PERMISSION_DENIED:
+            raise
+        return None
+
+
+async def _is_declared(session: Session, schedule_id: str) -> bool:
+    if live := await _describe_if_allowed(session, schedule_id):
+        return OWNER_MEMO in live.memo.fields
+    remark(f"You may not read {schedule_id}. If a WorkflowSchedule declares it, that will undo this change.")
+    return False
+
+
+def _declared(session: Session, schedule_id: str, kubectl_verb: str) -> Stop:
+    remedy = f"kubectl -n {session.client.namespace} {kubectl_verb} workflowschedule {schedule_id}"
+    return Stop(f"A WorkflowSchedule declares {schedule_id}, and would undo this. Run `{remedy}`.")
 
 
 async def _switch_declared(session: Session, schedule_id: str, *, paused: bool) -> bool:
     """Whether a WorkflowSchedule declares it, and has taken the change."""
+    if not await _is_declared(session, schedule_id):
+        return False
     if session.cluster is None:
-        await _undeclared(session, schedule_id, "edit")
-    elif OWNER_MEMO in (await _describe(session, schedule_id)).memo.fields:
-        await change_workflow_schedule(session.cluster, session.client.namespace, schedule_id, {"paused": paused})
-        return True
-    return False
+        raise _declared(session, schedule_id, "edit")
+    await change_workflow_schedule(session.cluster, session.client.namespace, schedule_id, {"paused": paused})
+    return True
 
 
 def _request(session: Session, schedule_id: str) -> dict[str, Any]:
