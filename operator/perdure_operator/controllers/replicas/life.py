@@ -79,7 +79,7 @@ async def operate(settings: Settings, stop: asyncio.Event) -> None:
 
         async def take_part() -> None:
             await asyncio.gather(*(placement.settle(each.namespace) for each in bound), return_exceptions=True)
-            await _lead(lease, server.url, access, partial(look_after, set_aside, placement.bindings))
+            await _lead(lease, server.url, access, partial(look_after, set_aside, placement.rebound))
 
         async with _running(
             keys.keep_fresh(),

@@ -33,6 +33,7 @@ class LeasePlacement:
     def __init__(self, kube: Kube, home: str, me: str, url: str, binder: Binder) -> None:
         """`home` is the Kubernetes namespace of the Leases, and `url` where other replicas reach this one."""
         self.bindings: dict[str, Binding] = {}  # Those that the service's partitions and routes stand for.
+        self.rebound = asyncio.Event()  # Set at each change of one.
         self._kube = kube
         self._binder = binder
         self._home = home
@@ -187,6 +188,7 @@ class LeasePlacement:
         await service.close(name)
         self.bindings.pop(name, None)
         service.tenants.pop(name, None)
+        self.rebound.set()
 
     async def _delete(self, lease: Body) -> None:
         await self._kube.delete(LEASE, Key.of(lease), lease["metadata"]["resourceVersion"])

@@ -20,7 +20,8 @@ logger = logging.getLogger(__name__)
 
 _WARMING_SECONDS = 10.0
 _ROOM_SECONDS = 2.0
-_REVIEW_SECONDS = 3600.0
+_SETTLING_SECONDS = 2.0
+_REVIEW_SECONDS = 600.0
 
 
 async def preload(store: Store, histories: Iterable[History]) -> None:
@@ -39,19 +40,19 @@ async def keep_copies_warm(store: Store, service: Service, bindings: Mapping[str
             store.drop_copies(but=(binding.history.name for binding in bindings.values()))
 
 
-async def look_after(set_aside: SetAside, bindings: Mapping[str, Binding]) -> None:
-    """Listing a store is dear, so it waits for a binding to change."""
-    reviewed: set[Binding] = set()
-    due_at = 0.0
+async def look_after(set_aside: SetAside, rebound: asyncio.Event) -> None:
+    """Listing a store is dear, so it mostly waits for a binding to change."""
     while True:
-        await asyncio.sleep(_ROOM_SECONDS)
-        present = set(bindings.values())
-        if present != reviewed or time.monotonic() > due_at:
-            try:
-                await set_aside.review(time.time_ns())
-                reviewed, due_at = present, time.monotonic() + _REVIEW_SECONDS
-            except (KubeError, StoreError) as error:
-                logger.warning("Could not review the history that is set aside: %s", error)
+        await asyncio.sleep(_SETTLING_SECONDS)
+        rebound.clear()
+        try:
+            await set_aside.review(time.time_ns())
+        except (KubeError, StoreError) as error:
+            logger.warning("Could not review the history that is set aside: %s", error)
+            continue
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_REVIEW_SECONDS):
+                await rebound.wait()
 
 
 async def report_lack_of_room(kube: Kube, pod: Key, service: Service) -> None:
