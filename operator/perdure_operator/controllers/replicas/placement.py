@@ -33,7 +33,7 @@ class LeasePlacement:
     def __init__(self, kube: Kube, home: str, me: str, url: str, binder: Binder) -> None:
         """`home` is the Kubernetes namespace of the Leases, and `url` where other replicas reach this one."""
         self.bindings: dict[str, Binding] = {}  # Those that the service's partitions and routes stand for.
-        self.rebound = asyncio.Event()  # Set at each change of one.
+        self.rebound = asyncio.Event()  # Set whenever one may have changed.
         self._kube = kube
         self._binder = binder
         self._home = home
@@ -146,7 +146,10 @@ class LeasePlacement:
 
         recorded = {name: leases.binding(lease) for name, lease in held.items()}
         asked, self._asked = self._asked, set()
+        were_leaving = self._binder.leaving
         bindings = await self._binder.review(recorded, {*asked, *self.bindings})
+        if self._binder.leaving - were_leaving:  # Its binding may have come and gone between two of our looks.
+            self.rebound.set()
         for name in self.bindings.keys() - bindings.keys():
             await self._unbind(service, name)
         for name in held.keys() - bindings.keys():

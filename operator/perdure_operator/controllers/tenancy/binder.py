@@ -30,6 +30,7 @@ async def uid_of(kube: Kube, namespace: str) -> str | None:
 class Binder:
     def __init__(self, kube: Kube, callers_kube: Kube, store: Store) -> None:
         """What callers ask goes through `callers_kube`, so that they keep no review waiting."""
+        self.leaving: set[str] = set()  # The namespaces that were being deleted at the last review.
         self._callers_kube = callers_kube
         self._kube = kube
         self._store = store
@@ -52,7 +53,9 @@ class Binder:
     async def review(self, recorded: Mapping[str, Binding], wanted: Collection[str]) -> dict[str, Binding]:
         """The bindings as they should be. While nothing changes it takes two short lists, however many there are."""
         listed = await self._kube.glance(CONFIG_MAP, f"metadata.name={CLAIM_NAME}")
-        leaving = {each["name"] for each in await self._kube.glance(NAMESPACE, "status.phase=Terminating")}
+        self.leaving = leaving = {
+            each["name"] for each in await self._kube.glance(NAMESPACE, "status.phase=Terminating")
+        }
         before, self._claims = self._claims, {each["namespace"]: each["resourceVersion"] for each in listed}
         unchanged = recorded.keys() - leaving - {name for name, _ in before.items() ^ self._claims.items()}
         now = time.monotonic()
