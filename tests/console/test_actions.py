@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from perdure_operator.console.values import arguments
+from perdure_operator.console.values import arguments, pretty
 from perdure_operator.engine.errors import InvalidArgument
 from perdure_operator.narration.schedules import OWNER_MEMO
 from tests.server.stage import QUEUE, accept, activity, answer, command, payload, payloads, reject, seconds, value_of
@@ -25,6 +25,10 @@ def test_input(text):
 def test_bad_input(text):
     with pytest.raises(InvalidArgument, match="The input cannot be read"):
         arguments(text)
+
+
+def test_values_are_indented_and_text_of_several_lines_is_shown_as_such():
+    assert [pretty(payload(value)) for value in ([1], "1", 'a\n"b"')] == ["[\n  1\n]", '"1"', 'a\n"b"']
 
 
 async def test_a_form_that_is_sent_twice_acts_once(console):

@@ -56,6 +56,9 @@ def error(label: str, failure: Failure, limit_bytes: int = WHOLE_BYTES) -> Value
 
 def pretty(payload: Payload) -> str:
     text = payload_text(payload)
+    with suppress(msgspec.DecodeError):  # Text of several lines, such as a stack trace, is unreadable as JSON.
+        if text.startswith('"') and "\n" in (lines := msgspec.json.decode(text, type=str)):
+            return lines
     if len(text) <= GLIMPSE_BYTES:  # Indentation can multiply a value's size by its depth.
         with suppress(msgspec.DecodeError, RecursionError):
             return msgspec.json.format(text)
