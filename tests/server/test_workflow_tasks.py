@@ -99,6 +99,21 @@ async def test_a_bad_command_fails_its_task_and_leaves_the_run_intact(stage, com
     )
 
 
+async def test_a_retry_that_fails_in_another_way_is_recorded_a_bounded_number_of_times(stage):
+    await stage.start()
+    for message in ["old", "old", "new", "new", *map(str, range(20))]:
+        await stage.call(
+            "RespondWorkflowTaskFailed", task_token=(await stage.task()).task_token, failure={"message": message}
+        )
+        await stage.skip(30)
+    failures = [
+        details(event).failure.message for event in await stage.events() if names([event]) == "WorkflowTaskFailed"
+    ]
+    assert failures == ["old", "new", *map(str, range(8))]
+    await stage.step(finish())
+    assert await stage.status() == "COMPLETED"
+
+
 async def test_a_task_that_keeps_failing_is_recorded_once_and_reported(stage):
     await stage.start()
     for attempt in range(1, 7):

@@ -281,8 +281,6 @@ class WorkflowTask:
                 "temporal_workflow": run.log_details() if run else {},
             },
         )
-        if task.attempt > 1:
-            return  # Reporting it would bring it straight back. Its timeout spaces the retries.
         conversion = desk.host.conversion.for_workflow(desk.host.namespace, workflow_id)
         request = api.RespondWorkflowTaskFailedRequest(
             namespace=desk.host.namespace,

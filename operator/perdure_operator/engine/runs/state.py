@@ -170,6 +170,7 @@ class Header(Struct, array_like=True):
     joins_ramp: bool = False
     template: str = ""  # The WorkflowDeployment's version that has it. No event records it, so no replay sees it.
     counted_pin: str = ""  # The version among whose open runs it is counted.
+    recorded_failures: tuple[int, ...] = ()  # A checksum of each that history has, since the last task that succeeded.
 
 
 class Run(Header):

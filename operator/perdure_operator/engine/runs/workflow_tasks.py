@@ -1,6 +1,7 @@
 """A run's one workflow task, and the events that must wait while a worker holds it."""
 
 from collections.abc import Iterable
+from zlib import crc32
 
 from temporalio.api.enums.v1 import TimeoutType, WorkflowTaskFailedCause
 from temporalio.api.enums.v1 import event_type_pb2 as events
@@ -20,6 +21,8 @@ Cause = WorkflowTaskFailedCause
 
 FAILING_ATTEMPT = 3  # From here on, queries and updates are told that the workflow is not ready.
 _FAILURES_TO_REPORT = 5
+_MOST_RECORDED_FAILURES = 10  # A message may differ every time.
+_LONGEST_HOLD = 30 * SECOND
 _PROBLEMS = "TemporalReportedProblems"
 
 # The events that end an activity or a child. Each names the event with which that one started.
@@ -162,11 +165,13 @@ def fail(
 ) -> None:
     assert run.task
     _note_end(run, context, run.task, "failed")
+    if failure is not None:
+        _record_if_new(run, run.task, failure)
     name = Cause.Name(cause) if cause in Cause.values() else "UNSPECIFIED"
     problem = ["category=WorkflowTaskFailed", f"cause={name.title().replace('_', '')}"]
     retry = _try_again(run, context, failed_event(context, run.task, cause, failure, identity), problem)
     if retry.attempt >= FAILING_ATTEMPT:  # Broken code would otherwise spin a worker and the store.
-        retry.held_until = context.now + min(SECOND // 4 << min(retry.attempt - FAILING_ATTEMPT, 10), 10 * SECOND)
+        retry.held_until = context.now + min(SECOND // 4 << min(retry.attempt - FAILING_ATTEMPT, 10), _LONGEST_HOLD)
 
 
 def time_out(run: Run, context: Context) -> None:
@@ -200,7 +205,7 @@ def succeeded(run: Run, context: Context, task: WorkflowTask) -> None:
     if run.failed_tasks >= _FAILURES_TO_REPORT:
         labels.put(run, _PROBLEMS, KEYWORD_LIST, None)
     if run.failed_tasks:
-        run.failed_tasks = 0
+        run.failed_tasks, run.recorded_failures = 0, ()
         attention.review(run)
     run.task, run.closing = None, False
     run.touched.add(HEADER)
@@ -227,6 +232,14 @@ def wake(run: Run, context: Context) -> None:
 
 def _note_end(run: Run, context: Context, task: WorkflowTask, outcome: str) -> None:
     context.ended_attempts.append((run.task_queue, "workflow", outcome, context.now - task.started_at))
+
+
+def _record_if_new(run: Run, task: WorkflowTask, failure: Failure) -> None:
+    """A retry leaves no events, unless it fails in another way: whoever has deployed a fix must see what came of it."""
+    checksum = crc32(f"{failure.application_failure_info.type}: {failure.message}".encode())
+    if checksum not in run.recorded_failures[-1:] and len(run.recorded_failures) < _MOST_RECORDED_FAILURES:
+        run.recorded_failures += (checksum,)
+        record(run, task)
 
 
 def _try_again(run: Run, context: Context, ending: HistoryEvent, problem: list[str]) -> WorkflowTask:
