@@ -55,6 +55,7 @@ def test_view_reaches_no_object_that_holds_payloads(namespace):
 
     for role in ("view", "edit", "perdure-edit"):
         account(namespace, role)
+    namespace.kubectl("api-resources")  # Or `can-i` says no to a kind that is newer than kubectl's cache.
     assert [bool(may("view", "list", kind)) for kind in ("tq", "wfd", "wfe", "workflowschedules")] == [1, 1, 0, 0]
     assert may("view", "create", "serviceaccounts/perdure-view", "--subresource=token")
     assert not may("view", "create", "serviceaccounts/perdure-edit", "--subresource=token")
