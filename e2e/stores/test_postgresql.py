@@ -138,7 +138,7 @@ async def test_no_commit_lands_after_the_fence(connect):
 
 async def test_a_failed_batch_leaves_no_trace(connect):
     owner = await (await connect()).open("shop")
-    with pytest.raises(StoreError, match="not-null"):
+    with pytest.raises(StoreError, match="NotNullViolation"):
         await owner.commit(Batch(runs=[run_row(1)], chunks=[(1, 1, None)]))
     await owner.commit(Batch(runs=[run_row(2)]))
     assert await listed(owner) == [2]
