@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.cluster.kubectl import CommandFailed
-from e2e.cluster.manifests import deployment, execution, resource, schedule, task_queue
+from e2e.cluster.manifests import code, deployment, execution, resource, schedule, task_queue
 
 pytestmark = pytest.mark.core
 
@@ -59,7 +59,8 @@ def test_what_was_started_cannot_change(namespace):
 
 
 def test_kubectl_lists_and_explains_every_kind(namespace):
-    namespace.apply(task_queue(paused=True), deployment(), execution("a", "Echo"), schedule("a", cron="30 2 * * *"))
+    kinds = task_queue(paused=True), deployment(), execution("a", "Echo"), schedule("a", cron="30 2 * * *")
+    namespace.apply(code(), *kinds)
     for name in ("tq/work", "wfd/work", "wfs/a"):
         namespace.kubectl("wait", name, "--for=condition=Ready", "--timeout=60s")
     namespace.waiting_on("wfe/a", "which is paused")
