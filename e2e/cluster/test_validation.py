@@ -67,7 +67,7 @@ def test_kubectl_lists_and_explains_every_kind(namespace):
 
     rows = {line.split(".")[0]: line.split() for line in namespace.kubectl("get", "perdure").splitlines()}
     assert {"work", "Paused"} <= set(rows["taskqueue"])
-    assert "ScaledToZero" in rows["workflowdeployment"]
+    assert {"PodsReady", "Complete"} <= set(rows["workflowdeployment"])  # The trial's pod stays for a minute.
     assert {"Echo", "Running", "paused"} <= set(rows["workflowexecution"])
     assert "Active" in rows["workflowschedule"]
     assert "call for one pod" in namespace.kubectl("explain", "wfd.spec.scaling.tasksPerReplica")
