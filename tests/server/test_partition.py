@@ -10,7 +10,7 @@ from perdure.stream import extensions
 from perdure_operator.engine.errors import Internal, Refused, ResourceExhausted, Unavailable
 from perdure_operator.engine.runs import signals, timers
 from perdure_operator.history import codec
-from perdure_operator.history.calls import AwaitedCall
+from perdure_operator.history.calls import AwaitedCall, Call
 from perdure_operator.history.handlers.table import HANDLERS
 from perdure_operator.history.settings import Ledger
 from perdure_operator.stores.contract import Batch, StoreError, StoreFull
@@ -84,6 +84,26 @@ async def test_a_doubtful_commit_is_settled_by_sending_again(stage, took_effect)
     await serving_again(stage)
     await stage.signal(request_id="s")
     assert (await stage.story()).count("Signaled") == 1
+
+
+async def test_an_offer_that_was_withdrawn_before_it_met_a_fault_is_answered_once(stage):
+    stage.expects_faults, answers = True, []
+
+    class Offer(Call):
+        is_offer = True
+        send = answers.append
+
+    def broken(*_):
+        raise RuntimeError("A bug.")
+
+    await stage.settle()
+    partition, offer = stage.service.partitions["default"], Offer(broken, extensions.WatchQueuesRequest("default"))
+    more_than_a_cycle = [stage.call("DescribeNamespace") for _ in range(100)]
+    partition.submit(offer)
+    partition.cancel(offer)
+    await asyncio.gather(*more_than_a_cycle)
+    await stage.settle()
+    assert [answer.message for answer in answers] == ["The offer was withdrawn."]
 
 
 async def test_a_full_store_still_serves_reads_and_deletions(stage, monkeypatch):

@@ -317,7 +317,7 @@ class Partition:
             asyncio.get_running_loop().call_later(_SET_ASIDE_SECONDS, self._set_aside.discard, workflow_id)
         innocent = [call for call in await self._drop_memory() if call is not culprit]
         self._inbox[:0] = innocent
-        if culprit and culprit not in self._withdrawn:
+        if culprit and not culprit.ended:  # An offer can be withdrawn, and told so, before it is applied.
             self._refuse([culprit], Internal())
         return True
 
