@@ -4,10 +4,9 @@ import asyncio
 from collections import deque
 
 from perdure_operator.engine.errors import DeadlineExceeded, Internal, Refused, Unavailable
-from perdure_operator.history.calls import Call
+from perdure_operator.history.calls import WORKER_HEADER, Call
 from perdure_operator.history.handlers.table import HANDLERS
 from perdure_operator.history.partition import Partition
-from perdure_operator.history.queues.pollers import WORKER_HEADER
 from tests.simulation.store import FaultyStore
 from tests.simulation.world import OwnFault, SkewedClock
 

@@ -72,7 +72,7 @@ def event(kind: Kind, key: Key, condition: Condition, *, uid: str = "") -> Body:
     now = rfc3339(datetime.now(UTC))
     return {
         "metadata": {"namespace": key.namespace, "generateName": f"{key.name}-"},
-        "involvedObject": {"apiVersion": kind.api_version, "kind": kind.name, **key._asdict(), "uid": uid},
+        "involvedObject": kind.reference(key.name, uid) | {"namespace": key.namespace},
         "type": "Warning" if condition.is_trouble else "Normal",
         "reason": condition.reason,
         "message": condition.message,

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 # The keys of a call's headers.
 TOKEN = "token"
-PASSED_HEADERS = ("client-name", "perdure-worker")
+WORKER_HEADER = "perdure-worker"  # The operator puts its value in each container's environment.
+PASSED_HEADERS = ("client-name", WORKER_HEADER)
 
 
 class Response(Protocol):

@@ -29,7 +29,7 @@ async def publish_ca(kube: Kube, access: Access, namespace: str, home: Body | No
     """A copy is owned by the operator's namespace, so that it lasts as long as the CA does."""
     key, data = Key(namespace, CA_CONFIG_MAP), {CA_KEY: access.ca}
     if (live := await kube.find(CONFIG_MAP, key)) is None:
-        owners = [_reference("v1", NAMESPACE.name, access.home, home["metadata"]["uid"])] if home else []
+        owners = [NAMESPACE.reference(access.home, home["metadata"]["uid"])] if home else []
         metadata = {**key._asdict(), "labels": MANAGED, "ownerReferences": owners}
         await ensure(kube, CONFIG_MAP, {"metadata": metadata, "data": data})
     elif not MANAGED.items() <= live["metadata"].get("labels", {}).items():
@@ -66,7 +66,7 @@ class AccessController:
         owner = Metadata.model_validate(body["metadata"])
         name, data = self._context.access.secret(Bearer.of(key, credential_id(body)))
         if self._made.get(key) != (owner.uid, name):
-            reference = _reference(self._kind.api_version, self._kind.name, owner.name, owner.uid)
+            reference = self._kind.reference(owner.name, owner.uid)
             metadata = {"namespace": key.namespace, "name": name, "labels": MANAGED, "ownerReferences": [reference]}
             await ensure(kube, SECRET, {"metadata": metadata, "immutable": True, "stringData": data})
             self._made[key] = (owner.uid, name)
@@ -101,7 +101,3 @@ class AccessController:
 def _lacks_configuration(pod: Body) -> bool:
     containers = pod.get("status", {}).get("containerStatuses", ())
     return any(each["state"].get("waiting", {}).get("reason") == "CreateContainerConfigError" for each in containers)
-
-
-def _reference(api_version: str, kind: str, name: str, uid: str) -> Body:
-    return {"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}

@@ -49,9 +49,8 @@ def render(owner: Metadata, version: Version, connection: Sequence[Body], replic
         taken = {variable["name"] for variable in container["env"]}
         container["env"][:0] = [variable for variable in ours if variable["name"] not in taken]  # Theirs may use ours.
 
-    kind = WorkflowDeployment.kind()
     metadata: Body = live["metadata"] if live else deployment_key(owner.key, version.name)._asdict()
-    reference = {"apiVersion": kind.api_version, "kind": kind.name, "name": owner.name, "uid": owner.uid}
+    reference = WorkflowDeployment.kind().reference(owner.name, owner.uid)
     other_owners = [other for other in metadata.get("ownerReferences", ()) if not other.get("controller")]
     return {
         "metadata": {

@@ -50,6 +50,10 @@ class Kind(NamedTuple):
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
         return f"{root}{scope}/{self.plural}" + (f"/{quote(name, safe='')}" if name else "")
 
+    def reference(self, name: str, uid: str) -> Body:
+        """For an owner reference, or the subject of an Event."""
+        return {"apiVersion": self.api_version, "kind": self.name, "name": name, "uid": uid}
+
 
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def load_of(namespace: "Namespace", name: str) -> FleetLoad:
-    fleet = namespace.fleets.by_name.get(name) or Fleet()
+    fleet = namespace.fleets.get(name)
     loads = {version: _version_load(namespace, name, fleet, version) for version in fleet.rollout.versions}
     return FleetLoad(fleet.revision, fleet.rollout, loads)
 

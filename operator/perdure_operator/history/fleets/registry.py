@@ -30,29 +30,31 @@ class Fleets:
         self._changed: set[str] = set()
         self._refresh()
 
-    def set_rollout(self, name: str, rollout: Rollout, notes: bytes) -> int:
-        fleet = self.by_name.get(name) or Fleet()
+    def get(self, name: str) -> Fleet:
+        """One that does not exist has no versions, and the revision 0."""
+        return self.by_name.get(name) or Fleet()
+
+    def set_rollout(self, name: str, rollout: Rollout, notes: bytes) -> None:
+        fleet = self.get(name)
         for version in fleet.rollout.versions.keys() - rollout.versions.keys():
             if rollout.pins_runs and self.pins.get(template_name(name, version)):
                 raise FailedPrecondition(f"Version {version} of WorkflowDeployment {name} still has runs.")
         is_new = not rollout.versions.keys() <= fleet.records.keys()
         records = {version: fleet.records.get(version) or Record() for version in rollout.versions}
-        self.by_name[name] = fleet = Fleet(fleet.revision + 1, rollout, notes, records)
+        self.by_name[name] = Fleet(fleet.revision + 1, rollout, notes, records)
         if not rollout.versions:
             del self.by_name[name]
         self._save(name)
         if is_new:  # Its pods may have outlived an earlier object of this name.
             for poller in chain.from_iterable(self._namespace.board.pods.values()):
                 self.note_poll(poller)
-        return fleet.revision if rollout.versions else 0
 
     def note_poll(self, poller: Poller) -> None:
         holder, key = poller.holder, (poller.task_queue, poller.kind)
         record = self._record(holder) if holder and poller.task_queue and poller.kind != NEXUS else None
         if holder and record and record.polls.get(key) != poller.version:
-            # Each pod may have had a queue of its own.
-            kept = {*self.by_name[holder.deployment].rollout.versions[holder.version], *self._namespace.board.queues}
-            if len(record.polls) >= _MOST_POLLS:
+            if len(record.polls) >= _MOST_POLLS:  # Each pod may have had a queue of its own.
+                kept = {*self.get(holder.deployment).rollout.versions[holder.version], *self._namespace.board.queues}
                 record.polls = {old: version for old, version in record.polls.items() if old[0] in kept}
             record.polls[key] = poller.version
             self._save(holder.deployment)

@@ -7,12 +7,11 @@ from perdure_operator.engine.errors import FailedPrecondition, InvalidArgument
 from perdure_operator.engine.runs import activities, workflow_tasks
 from perdure_operator.engine.runs.state import Activity
 from perdure_operator.history.calls import Call, Outcome
-from perdure_operator.history.fleets.records import Fleet
 from perdure_operator.history.namespace import Namespace
 
 
 def get_rollout(namespace: Namespace, request: api.GetRolloutRequest, call: Call) -> Outcome:
-    fleet = namespace.fleets.by_name.get(request.name) or Fleet()
+    fleet = namespace.fleets.get(request.name)
     return api.GetRolloutResponse(fleet.revision, fleet.rollout, fleet.notes)
 
 
@@ -21,10 +20,11 @@ def set_rollout(namespace: Namespace, request: api.SetRolloutRequest, call: Call
     namespace.context.limits.check_name("The WorkflowDeployment's name", request.name)
     if not {rollout.current, rollout.ramping} <= {"", *rollout.versions} or not 0 <= rollout.percent <= 100:
         raise InvalidArgument("A rollout must route to versions that it has, by a percentage from 0 to 100.")
-    if request.revision != (namespace.fleets.by_name.get(request.name) or Fleet()).revision:
+    if request.revision != namespace.fleets.get(request.name).revision:
         raise FailedPrecondition(f"The rollout of {request.name} has changed since it was read.")
     namespace.place_changes()  # A run of this very batch may have been pinned.
-    return api.SetRolloutResponse(namespace.fleets.set_rollout(request.name, rollout, request.notes))
+    namespace.fleets.set_rollout(request.name, rollout, request.notes)
+    return api.SetRolloutResponse(namespace.fleets.get(request.name).revision)
 
 
 def release_worker(namespace: Namespace, request: api.ReleaseWorkerRequest, call: Call) -> Outcome:

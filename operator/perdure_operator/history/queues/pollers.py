@@ -10,9 +10,7 @@ from perdure.stream.extensions import Holder
 from perdure_operator.engine.errors import InvalidArgument
 from perdure_operator.engine.routing import UNVERSIONED, Kind, declared_version, template_name
 from perdure_operator.engine.times import SECOND
-from perdure_operator.history.calls import Call
-
-WORKER_HEADER = "perdure-worker"  # The operator puts its value in each container's environment.
+from perdure_operator.history.calls import WORKER_HEADER, Call
 
 _STICKY_GRACE = 10 * SECOND
 _PLACE = re.compile(r"([a-z0-9.-]{1,253})/(\w{1,63})/([a-z0-9.-]{1,253})/([a-z0-9-]{1,63})")
