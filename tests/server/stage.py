@@ -139,8 +139,11 @@ class Stage:
             await self.call("DescribeNamespace")
 
     async def idle(self):
-        """Waits for background work too."""
-        await asyncio.gather(*self.service.partitions["default"].namespace.tasks)
+        """Waits for background work too. A reload after a fault cancels that, and begins it again."""
+        for task in list(self.service.partitions["default"].namespace.tasks):
+            await asyncio.wait([task])
+            if not task.cancelled():
+                task.result()
         await self.settle()
 
     async def skip(self, count):
